@@ -1,0 +1,1 @@
+"""Small services that every layer uses: writing files, reporting progress, threads and text."""

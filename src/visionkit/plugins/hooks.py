@@ -1,0 +1,29 @@
+"""The three hooks that a plugin may implement."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import pluggy
+
+from visionkit.contracts.architecture import Architecture
+from visionkit.contracts.crawler import Crawler
+from visionkit.contracts.label_format import LabelFormat
+
+PROJECT = "visionkit"
+
+hookimpl = pluggy.HookimplMarker(PROJECT)
+_hookspec = pluggy.HookspecMarker(PROJECT)
+
+
+class Hooks(Protocol):
+    @_hookspec
+    def visionkit_architectures(self) -> Iterable[Architecture]:
+        """Return networks that can be built by name."""
+
+    @_hookspec
+    def visionkit_crawlers(self) -> Iterable[Crawler]:
+        """Return sources of candidate pictures."""
+
+    @_hookspec
+    def visionkit_label_formats(self) -> Iterable[LabelFormat]:
+        """Return ways to read labels."""

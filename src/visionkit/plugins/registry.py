@@ -1,0 +1,111 @@
+"""What the installed plugins provide. Built-ins arrive through the same entry points as anyone's."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Generic, TypeVar
+
+import pluggy
+
+from visionkit.base.text import did_you_mean, some_of
+from visionkit.contracts.architecture import Architecture
+from visionkit.contracts.crawler import Crawler
+from visionkit.contracts.label_format import LabelFormat
+from visionkit.errors import PluginError
+from visionkit.plugins.hooks import PROJECT, Hooks
+
+Record = TypeVar("Record", Architecture, Crawler, LabelFormat)
+
+KINDS: dict[type, tuple[str, str]] = {
+    Architecture: ("architecture", "visionkit_architectures"),
+    Crawler: ("crawler", "visionkit_crawlers"),
+    LabelFormat: ("label format", "visionkit_label_formats"),
+}
+
+
+@dataclass(frozen=True)
+class Provided(Generic[Record]):
+    record: Record
+    provider: str
+    """The name of the package to install."""
+
+    @property
+    def built_in(self) -> bool:
+        return self.provider == PROJECT
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.provider}:{self.record.name}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    provider: str
+    cause: str
+
+
+class Registry:
+    """The records of some entry points. One that fails is noted, and stops no other."""
+
+    def __init__(self, points: Iterable[EntryPoint]) -> None:
+        self._provided: list[Provided[Any]] = []
+        self.failures: list[Failure] = []
+        for point in points:
+            provider = point.dist.name if point.dist else point.name
+            try:
+                self._provided += [Provided(record, provider) for record in _records_of(point.load())]
+            except (Exception, SystemExit) as error:
+                self.failures.append(Failure(provider, f"{type(error).__name__}: {error}"))
+        self._provided.sort(key=lambda each: (not each.built_in, each.provider))
+
+    def all(self, kind: type[Record]) -> list[Provided[Record]]:
+        """Built-ins first, in their own order; then plugins, by package name."""
+        return [each for each in self._provided if isinstance(each.record, kind)]
+
+    def find(self, kind: type[Record], name: str) -> Provided[Record]:
+        """Look up `name` or `package:name`. A built-in keeps its name; plugins that clash need the package."""
+        known = self.all(kind)
+        found = [each for each in known if name in (each.record.name, each.full_name)]
+        if len(found) == 1 or (found and found[0].built_in):
+            return found[0]
+        noun = KINDS[kind][0]
+        if found:
+            choices = " or ".join(repr(each.full_name) for each in found)
+            raise PluginError(f"More than one package provides the {noun} {name!r}. Write {choices}.")
+        names = [each.record.name for each in known]
+        package = name.rpartition(":")[0]
+        advice = did_you_mean(name, names) or f" There are: {some_of(names, 12)}."
+        if package:
+            advice = f" It comes from the package {package!r}: install that."
+        broken = "".join(f" The plugin {each.provider} failed to load ({each.cause})." for each in self.failures)
+        raise PluginError(f"There is no {noun} named {name!r}.{advice}{broken}")
+
+
+@cache
+def installed() -> Registry:
+    """The registry of this environment, read on first use."""
+    return Registry(entry_points(group=PROJECT))
+
+
+def _records_of(plugin: object) -> list[Any]:
+    # A manager of its own for each plugin, because pluggy stops at the first one that fails.
+    manager = pluggy.PluginManager(PROJECT)
+    manager.add_hookspecs(Hooks)
+    manager.register(plugin)
+    manager.check_pending()
+    records = []
+    for kind, (noun, hook) in KINDS.items():
+        names: set[str] = set()
+        for result in getattr(manager.hook, hook)():
+            for record in result:
+                if not isinstance(record, kind):
+                    raise TypeError(f"{hook} must return {kind.__name__} records, not {record!r}")
+                name = getattr(record, "name", None)
+                if not isinstance(name, str) or not name or ":" in name or name in names:
+                    raise ValueError(f"each {noun} needs a name of its own, without a colon, not {name!r}")
+                names.add(name)
+                records.append(record)
+    if not records:
+        raise ValueError("it provides nothing; is each hook marked with @visionkit.hookimpl?")
+    return records
