@@ -1,0 +1,68 @@
+"""The processes that share one job under `torchrun`. A process alone is a team of one, and needs no torch."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the process that writes and reports."""
+        return self.rank == 0
+
+    def share(self, count: int) -> slice:
+        """This process's part of `count` items: each item has exactly one process, in order."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's value, in order of rank."""
+        if self.size == 1:
+            return [value]
+        import torch.distributed
+
+        values: list[Any] = [None] * self.size
+        torch.distributed.all_gather_object(values, value)
+        return values
+
+    def agree(self, value: T) -> T:
+        """The leader's value, for decisions that must not differ between processes."""
+        return self.gather(value if self.leads else None)[0]  # type: ignore[return-value]
+
+
+ALONE = Team()
+
+
+def leads_job() -> bool:
+    return os.environ.get("RANK", "0") == "0" or not _launched()
+
+
+def _launched() -> bool:
+    return int(os.environ.get("WORLD_SIZE", "1")) > 1 and "MASTER_ADDR" in os.environ
+
+
+@contextmanager
+def joined_team() -> Iterator[Team]:
+    """Join the processes that `torchrun` started, if it did. The group stays open for later fits."""
+    if not _launched():
+        yield ALONE
+        return
+    import atexit
+
+    import torch.distributed
+
+    if not torch.distributed.is_initialized():
+        nccl = torch.cuda.is_available() and torch.distributed.is_nccl_available()
+        torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo")
+        atexit.register(torch.distributed.destroy_process_group)
+    team = Team(torch.distributed.get_rank(), torch.distributed.get_world_size())
+    yield team
+    team.gather(None)  # Nobody goes on until the leader has written the result.

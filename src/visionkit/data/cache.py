@@ -1,0 +1,147 @@
+"""Work done on a picture, kept between runs.
+
+An entry's key is the picture's content and a description of the work, so it can't go stale. The cache is only
+ever a short cut: an entry that is damaged, gone or can't be written is computed again.
+"""
+
+import hashlib
+import json
+import os
+import zipfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from visionkit.base.files import PARTIAL_SUFFIX, cache_folder, replacing
+from visionkit.base.progress import progress_bar, say
+from visionkit.base.team import ALONE, Team
+from visionkit.base.threads import chunks, map_in_threads
+from visionkit.data.rows import Rows
+from visionkit.errors import SettingsError, StorageError
+
+DEFAULT_CAP_GB = 10.0
+_SHARD_BYTES = 16 * 2**20
+_SHARD_ROWS = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """Something computed for each picture."""
+
+    title: str
+    dtype: np.dtype[Any]
+    identity: object
+    """JSON data that changes whenever the result would. None keeps the results out of the cache."""
+    compute: Callable[[list[int]], tuple[NDArray[Any], dict[int, str]]]
+    """From positions to their rows, and the reason for each position that failed."""
+    batch: int = 8
+    threads: int | None = None
+
+
+def cached_rows(work: Work, keys: Sequence[str], team: Team = ALONE) -> tuple[Rows, dict[int, str]]:
+    """A row for each key, and why any failed. The team shares what the cache lacks, and all get every row."""
+    rows = Rows(len(keys), work.dtype)
+    shelf = _Shelf(work, len(keys))
+    lacking = shelf.read_into(rows, keys)
+    missing = sorted(set().union(*team.gather(lacking)))
+    failures: dict[int, str] = {}
+    shard_rows = min(_SHARD_ROWS, max(4 * work.batch, _SHARD_BYTES // work.dtype.itemsize))
+    with progress_bar(work.title, len(missing)) as bar:
+        for together in chunks(missing, shard_rows * team.size):
+            mine = together[team.share(len(together))]
+            done, failed = np.empty(len(mine), work.dtype), {}
+            start = 0
+            for batch, reasons in map_in_threads(work.compute, chunks(mine, work.batch), threads=work.threads):
+                done[start : start + len(batch)] = batch
+                start += len(batch)
+                failed.update(reasons)
+                bar.update(len(batch) * team.size)
+            for positions, values, reasons in team.gather((mine, done, failed)):
+                rows.put(positions, values)
+                failures.update(reasons)
+                shelf.write(["" if at in reasons else keys[at] for at in positions], values)
+    if missing:
+        trim_cache(cache_cap())
+    return rows, failures
+
+
+class _Shelf:
+    """The entries of one kind of work, in shards. A shard is a zip file, so it carries its own checksum."""
+
+    def __init__(self, work: Work, count: int) -> None:
+        identity = json.dumps([work.identity, str(work.dtype)], sort_keys=True)
+        self._folder = cache_folder() / "rows" / hashlib.sha256(identity.encode()).hexdigest()[:24]
+        self._readable = work.identity is not None
+        self._writable = self._readable and count * work.dtype.itemsize <= cache_cap()
+
+    def read_into(self, rows: Rows, keys: Sequence[str]) -> list[int]:
+        """Fill the rows that the shelf has, and return the positions of the others."""
+        wanted = defaultdict(list)
+        for position, key in enumerate(keys):
+            wanted[key].append(position)
+        for path in sorted(self._folder.glob("*.npz")) if self._readable else []:
+            try:
+                with path.open("rb") as file, np.load(file) as shard:
+                    found = {key: row for row, key in enumerate(shard["keys"].tolist()) if key in wanted}
+                    if not found:
+                        continue
+                    values = shard["rows"]
+            except (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
+                with suppress(OSError):
+                    path.unlink()
+                continue
+            pairs = [(position, row) for key, row in found.items() for position in wanted.pop(key)]
+            rows.put([position for position, _ in pairs], values[[row for _, row in pairs]])
+            with suppress(OSError):
+                os.utime(path)
+        return [position for positions in wanted.values() for position in positions]
+
+    def write(self, keys: list[str], values: NDArray[Any]) -> None:
+        if not self._writable or not any(keys):
+            return
+        name = hashlib.sha256("".join(keys).encode()).hexdigest()[:24]
+        try:
+            with replacing(self._folder / f"{name}.npz", durable=False) as partial, partial.open("wb") as file:
+                np.savez(file, keys=np.array(keys), rows=values)
+        except StorageError as error:
+            self._writable = False
+            say(f"Going on without the cache. {error}")
+
+
+def cache_cap() -> int:
+    """The most bytes that the cache keeps: `VISIONKIT_CACHE_GB`, or 10 GB."""
+    text = os.environ.get("VISIONKIT_CACHE_GB", str(DEFAULT_CAP_GB))
+    try:
+        return int(float(text) * 1e9)
+    except (ValueError, OverflowError):
+        raise SettingsError(f"VISIONKIT_CACHE_GB must be a number of gigabytes, not {text!r}.") from None
+
+
+def cache_size() -> int:
+    return sum(size for _, size, _ in _entries())
+
+
+def trim_cache(cap: int) -> None:
+    """Delete the entries used longest ago, until at most `cap` bytes are left."""
+    kept = 0
+    for _, size, path in sorted(_entries(), reverse=True):
+        kept += size
+        if kept > cap:
+            with suppress(OSError):
+                path.unlink()
+
+
+def _entries() -> list[tuple[float, int, Path]]:
+    entries = []
+    for path in cache_folder().glob("rows/*/*"):
+        if path.suffix in (".npz", PARTIAL_SUFFIX):
+            with suppress(OSError):
+                status = path.stat()
+                entries.append((status.st_mtime, status.st_size, path))
+    return entries

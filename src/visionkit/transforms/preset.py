@@ -1,0 +1,156 @@
+"""The one specification of preprocessing, and Pillow's part in carrying it out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from visionkit.errors import SettingsError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+LARGEST_SIDE = 4096
+# A random crop is cut from the whole picture, which is therefore stored larger than the crop.
+_RANDOM_CROP_MARGIN = 1.5
+_VARIATION_LIMITS = {"shear": 45, "rotate": 180, "zoom": 0.9, "shift": 0.5, "light": 0.9}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """How a picture becomes a network's input. What is left as None comes from the network.
+
+    Called on a Pillow image, a preset is an ordinary transform: it returns a float `C×H×W` tensor, varied with
+    torch's global random state. Use `plain()` for validation.
+
+    Attributes:
+        size: The input's height and width.
+        fit: How a picture gets that size. "own" takes the size from the training pictures.
+        resample: The filter for resizing.
+        grey: One channel in place of three.
+        mean: Subtracted from each channel, after scaling to 0 to 1.
+        std: Divides each channel.
+        random_crop: In training, move the crop about.
+        shear: In training, shear by up to this many degrees.
+        rotate: In training, turn by up to this many degrees.
+        zoom: In training, zoom in or out by up to this share.
+        shift: In training, move by up to this share of each side.
+        mirror: In training, swap left and right in half of the pictures.
+        light: In training, change brightness and contrast by up to this share. Hue never changes.
+    """
+
+    size: tuple[int, int] | None = None
+    fit: Literal["squash", "crop", "pad", "own"] | None = None
+    resample: Literal["bicubic", "bilinear"] | None = None
+    grey: bool | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    random_crop: bool | None = None
+    shear: float | None = None
+    rotate: float | None = None
+    zoom: float | None = None
+    shift: float | None = None
+    mirror: bool | None = None
+    light: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.size is not None and not (
+            len(self.size) == 2 and all(isinstance(side, int) and 0 < side <= LARGEST_SIDE for side in self.size)
+        ):
+            raise SettingsError(f"A size is whole numbers from 1 to {LARGEST_SIDE}, not {self.size}.")
+        if self.fit not in (None, "squash", "crop", "pad", "own"):
+            raise SettingsError(f"fit must be 'squash', 'crop', 'pad' or 'own', not {self.fit!r}.")
+        if self.resample not in (None, "bicubic", "bilinear"):
+            raise SettingsError(f"resample must be 'bicubic' or 'bilinear', not {self.resample!r}.")
+        if any(len(values or [0]) not in (1, 3) for values in (self.mean, self.std)) or 0 in (self.std or ()):
+            raise SettingsError(f"mean and std take 1 or 3 numbers, and std no 0: got {self.mean}, {self.std}.")
+        for name, limit in _VARIATION_LIMITS.items():
+            if not 0 <= (getattr(self, name) or 0) <= limit:
+                raise SettingsError(f"{name} must be from 0 to {limit}, not {getattr(self, name)}.")
+
+    def __add__(self, other: Preset) -> Preset:
+        return replace(self, **other.to_dict())
+
+    def __repr__(self) -> str:
+        return f"Preset({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        from visionkit.transforms.batches import prepare_one
+
+        return prepare_one(self, image)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Preset:
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
+        return cls(**fields)
+
+    def plain(self) -> Preset:
+        """The same preparation, with no random variation."""
+        return replace(self, **dict.fromkeys(["random_crop", "mirror", *_VARIATION_LIMITS]))
+
+    def preview(self, images: Sequence[Image.Image], seed: int = 0) -> NDArray[np.uint8]:
+        """Pictures as training shows them to the network, before scaling: uint8 `N×H×W×C`."""
+        from visionkit.transforms.batches import preview
+
+        return preview(self, images, seed)
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]:
+        if self.size is None:
+            raise SettingsError(f"{self} has no size yet. Add one, such as transforms.squash(64).")
+        return (1 if self.grey else 3, *self.size)
+
+    @property
+    def scaling(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The `C×1×1` factor and offset that turn values from 0 to 255 into the network's input."""
+        mean, std = (np.resize(values, 3) for values in (self.mean or (0.0,), self.std or (1.0,)))
+        if self.grey:
+            mean, std = mean.mean(keepdims=True), std.mean(keepdims=True)
+        return (1 / (255 * std)).astype("f").reshape(-1, 1, 1), (-mean / std).astype("f").reshape(-1, 1, 1)
+
+    @property
+    def geometry(self) -> list[object]:
+        """All that `store` depends on."""
+        return [self.stored_shape, self.fit or "squash", self.resample or "bicubic", bool(self.random_crop)]
+
+    @property
+    def stored_shape(self) -> tuple[int, int, int]:
+        channels, height, width = self.input_shape
+        margin = _RANDOM_CROP_MARGIN if self.random_crop else 1
+        return round(height * margin), round(width * margin), channels
+
+    @property
+    def least_size(self) -> tuple[int, int]:
+        """The width and height below which decoding must not shrink a picture."""
+        height, width, _ = self.stored_shape
+        return width, height
+
+    def store(self, image: Image.Image) -> NDArray[np.uint8]:
+        """An RGB picture as uint8 `H×W×C` of `stored_shape`: the network's view, or all of it for a random crop."""
+        height, width, _ = shape = self.stored_shape
+        resample = Image.Resampling[(self.resample or "bicubic").upper()]
+        if self.grey:
+            image = image.convert("L")
+        full_width, full_height = image.info.get("full_size", image.size)
+        if self.fit == "crop" and not self.random_crop:
+            scale = max(height / full_height, width / full_width)
+            # Only the part that stays is resized, so a long strip can't swell.
+            across, down = width / (full_width * scale), height / (full_height * scale)
+            left, top = max(0, image.width * (1 - across) / 2), max(0, image.height * (1 - down) / 2)
+            image = image.resize((width, height), resample, (left, top, image.width - left, image.height - top))
+        elif self.fit == "pad":
+            scale = min(height / full_height, width / full_width)
+            inner = image.resize((max(1, round(full_width * scale)), max(1, round(full_height * scale))), resample)
+            image = Image.new(image.mode, (width, height))
+            image.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))
+        else:
+            image = image.resize((width, height), resample)
+        return np.asarray(image).reshape(shape)
