@@ -1,0 +1,1 @@
+"""Scores of a classifier, and the record of its training. NumPy only."""
