@@ -1,0 +1,47 @@
+"""From what the user typed to classes, and to folder names that work on every system."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+from visionkit.errors import SettingsError
+
+Queries = str | Sequence[str] | Mapping[str, str | Sequence[str]]
+
+_FORBIDDEN = re.compile('[\x00-\x1f\x7f<>:"/\\\\|?*\ud800-\udfff]')
+# Windows' devices, whatever their suffix, and names that mean something else in a dataset.
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\..*)?|manifest\.jsonl|__macosx", re.IGNORECASE
+)
+_LONGEST = 60  # characters of up to four bytes, in a name of 255
+
+
+def queries_by_class(query: Queries) -> dict[str, list[str]]:
+    """Each class with its queries. A query given alone names its own class."""
+    named = query if isinstance(query, Mapping) else {each: each for each in _listed(query)}
+    queries = {str(name): _listed(words) for name, words in named.items()}
+    if not queries or not all(words and all(map(str.strip, words)) for words in queries.values()):
+        raise SettingsError(f"Each class needs a query that is not empty, but got {query!r}.")
+    return queries
+
+
+def folder_name(class_name: str) -> str:
+    """The name itself if it can be a visible folder anywhere, or else a near one."""
+    name = _FORBIDDEN.sub("_", unicodedata.normalize("NFC", class_name)).strip()[:_LONGEST].rstrip(". ")
+    return f"_{name}"[:_LONGEST].rstrip(". ") if not name or name[0] == "." or _RESERVED.fullmatch(name) else name
+
+
+def folder_names(class_names: Iterable[str]) -> dict[str, str]:
+    """Each class's folder. Two classes never share one, even where case is ignored."""
+    folders = {name: folder_name(name) for name in class_names}
+    owners: dict[str, str] = {}
+    for name, folder in folders.items():
+        if (owner := owners.setdefault(folder.casefold(), name)) != name:
+            raise SettingsError(
+                f"The classes {owner!r} and {name!r} would share the folder {folder!r}. Rename one of them."
+            )
+    return folders
+
+
+def _listed(words: str | Sequence[str]) -> list[str]:
+    return [str(each) for each in words] if isinstance(words, Iterable) and not isinstance(words, str) else [str(words)]

@@ -1,0 +1,3 @@
+from visionkit.contracts.crawler import Crawler
+
+URLS = Crawler(name="urls", search=lambda search: [], is_list=True)
