@@ -1,0 +1,213 @@
+"""The dataset: a list of samples, and how to read them."""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Generic
+
+import numpy as np
+from natsort import natsorted, ns
+from numpy.typing import NDArray
+from PIL import Image
+from typing_extensions import TypeVar
+
+from visionkit.base.text import counted, some_of
+from visionkit.data.decode import Decoding, ImageSource, load_image
+from visionkit.data.depth import LazyDecoding
+from visionkit.data.samples import Problem, Sample
+from visionkit.data.splits import split_indices
+from visionkit.errors import DataError, ImageError
+
+Item = TypeVar("Item", covariant=True, default=NDArray[np.uint8])
+NewItem = TypeVar("NewItem")
+Loader = Callable[[Any], ImageSource]
+
+SPLITS = ("train", "val", "test")
+_SHOWN_PICTURES = 12
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """`2` before `10`, and the same on every system."""
+    return natsorted(sorted(names), alg=ns.IGNORECASE)
+
+
+class ImageDataset(Generic[Item]):
+    """Pictures with their labels, from `open_dataset`. It works in a plain `torch.utils.data.DataLoader`.
+
+    An item is `(picture, target)`. The picture is what `transform` makes of the Pillow image, or else a
+    uint8 `H×W×3` array. The target is the index into `classes` (-1 without a label), after
+    `target_transform`.
+
+    Attributes:
+        samples: The pictures, in the order in which they were listed.
+        classes: The class names, in output order.
+        problems: What was left out so far, and why. `readable()` adds the files that don't decode.
+        kept: The names that a decisions file marks as reviewed and right.
+        loader: Your own function from a path to a picture, used in place of the decoder.
+        transform: Applied to each Pillow image.
+        target_transform: Applied to each class index.
+        origin: Where the pictures came from, for messages.
+    """
+
+    def __init__(
+        self,
+        samples: Iterable[Sample],
+        classes: Iterable[str] | None = None,
+        *,
+        problems: Iterable[Problem] = (),
+        kept: Iterable[str] = (),
+        decoding: Decoding | None = None,
+        loader: Loader | None = None,
+        transform: Callable[[Image.Image], Item] | None = None,
+        target_transform: Callable[[int], Any] | None = None,
+        origin: str = "the dataset",
+    ) -> None:
+        self.samples: Sequence[Sample] = list(samples)
+        found = {sample.label for sample in self.samples if sample.label is not None}
+        self.classes = natural_order(found) if classes is None else list(classes)
+        self._index_of: dict[str | None, int] = {name: index for index, name in enumerate(self.classes)}
+        if len(self._index_of) < len(self.classes):
+            raise DataError(f"classes= names a class twice: {some_of(self.classes, 20)}.")
+        if unknown := found.difference(self.classes):
+            raise DataError(
+                f"{origin} has labels that classes= (--classes) lacks: {some_of(natural_order(unknown))}. "
+                f"It lists {some_of(self.classes, 20)}. List every class."
+            )
+        self.problems = list(problems)
+        self.kept = frozenset(kept)
+        self.loader = loader
+        self.transform = transform
+        self.target_transform = target_transform
+        self.origin = origin
+        self._decoding = LazyDecoding(decoding or Decoding(), () if loader else self.samples)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> tuple[Item, Any]:
+        image = self.read(index)
+        picture: Any = np.array(image) if self.transform is None else self.transform(image)
+        target = self._index_of.get(self.samples[index].label, -1)
+        return picture, target if self.target_transform is None else self.target_transform(target)
+
+    def __iter__(self) -> Iterator[tuple[Item, Any]]:
+        return (self[index] for index in range(len(self)))
+
+    @property
+    def decoding(self) -> Decoding:
+        """The background, and the one range of the set's 16-bit pictures."""
+        return self._decoding.get()
+
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        """Each sample's index into `classes`; -1 where it has no label."""
+        return np.array([self._index_of.get(sample.label, -1) for sample in self.samples], np.int64)
+
+    @property
+    def class_counts(self) -> dict[str, int]:
+        """The number of pictures in each class, in class order."""
+        counts = Counter(sample.label for sample in self.samples)
+        return {name: counts[name] for name in self.classes}
+
+    @property
+    def splits(self) -> dict[str, ImageDataset[Item]]:
+        """The layout's own `"train"`, `"val"` and `"test"` parts; empty if it has none."""
+        parts = {
+            split: [index for index, sample in enumerate(self.samples) if sample.split == split]
+            for split in SPLITS
+        }
+        return {split: self.subset(indices) for split, indices in parts.items() if indices}
+
+    def read(self, index: int, at_least: tuple[int, int] | None = None) -> Image.Image:
+        """One picture as upright RGB, before any transform. `at_least` is as in `load_image`."""
+        sample, decoding = self.samples[index], self.decoding
+        source = sample.source
+        if self.loader is not None:
+            try:
+                source = self.loader(source if sample.path is None else str(sample.path))
+            except (OSError, ValueError) as error:
+                raise ImageError(f"{sample.name}: the loader failed ({error}).") from error
+        return load_image(
+            source, background=decoding.background, white_level=decoding.white_level, at_least=at_least
+        )
+
+    def subset(self, indices: Iterable[int], problems: Iterable[Problem] = ()) -> ImageDataset[Item]:
+        """These samples, with the same classes and decoding, and with `problems` added."""
+        part = copy.copy(self)
+        part.samples = [self.samples[index] for index in indices]
+        part.problems = [*self.problems, *problems]
+        return part
+
+    def with_transform(
+        self,
+        transform: Callable[[Image.Image], NewItem] | None,
+        target_transform: Callable[[int], Any] | None = None,
+    ) -> ImageDataset[NewItem]:
+        """The same pictures under another transform. The target transform stays unless one is given."""
+        changed: ImageDataset[Any] = copy.copy(self)
+        changed.transform = transform
+        changed.target_transform = target_transform or self.target_transform
+        return changed
+
+    def with_decoding(self, decoding: Decoding) -> ImageDataset[Item]:
+        """The same pictures decoded as another set was, such as a model's training set."""
+        changed = copy.copy(self)
+        changed._decoding = LazyDecoding(decoding)
+        return changed
+
+    def readable(self) -> ImageDataset[Item]:
+        """Decode everything once, and move what is unreadable or in conflict to `problems`."""
+        from visionkit.data.reading import read_pictures
+
+        usable: ImageDataset[Any] = read_pictures(self).dataset
+        return usable
+
+    def split(self, held_out: float | int, *, seed: int = 0) -> tuple[ImageDataset[Item], ImageDataset[Item]]:
+        """Split the readable pictures into `(rest, held_out)`, class by class.
+
+        Copies of a picture, and pictures of one group, stay on one side. The result depends on the
+        pictures' content and the seed, not on their names or order.
+
+        Args:
+            held_out: A fraction between 0 and 1, or a number of pictures.
+            seed: Another seed gives another split.
+        """
+        from visionkit.data.reading import read_pictures
+
+        pictures = read_pictures(self)
+        usable: ImageDataset[Any] = pictures.dataset
+        rest, held = split_indices(usable.labels, pictures.groups, pictures.digests, held_out, seed)
+        if not len(held):
+            raise DataError(
+                f"Nothing can be held out of {self.origin}: that would take a class's only picture, or only "
+                "group of pictures or copies. Add different pictures."
+            )
+        return usable.subset(rest), usable.subset(held)
+
+    def _facts(self) -> dict[str, str]:
+        counts = [f"{name} {count:,}" for name, count in self.class_counts.items()]
+        splits = Counter(sample.split for sample in self.samples)
+        problems = Counter(problem.kind for problem in self.problems)
+        facts = {
+            "classes": some_of(counts, 10) or "no labels",
+            "splits": ", ".join(f"{name} {splits[name]:,}" for name in SPLITS if splits[name]),
+            "left out": ", ".join(f"{count:,} {kind}" for kind, count in problems.items()),
+        }
+        return {name: fact for name, fact in facts.items() if fact}
+
+    def __repr__(self) -> str:
+        facts = "".join(f"; {name}: {fact}" for name, fact in self._facts().items())
+        return f"<ImageDataset of {counted(len(self), 'picture')}{facts}>"
+
+    def _repr_html_(self) -> str:
+        from visionkit.pages.notebook import gallery_html
+
+        pictures = []
+        for index in range(0, len(self), len(self) // _SHOWN_PICTURES + 1):
+            with suppress(ImageError):
+                sample = self.samples[index]
+                pictures.append((self.read(index, (128, 128)), sample.label or sample.name))
+        return gallery_html(f"ImageDataset of {counted(len(self), 'picture')}", self._facts(), pictures)
