@@ -143,6 +143,13 @@ class Evaluation:
         ]
         return sorted(pairs, key=lambda pair: -pair.count)[:n]
 
+    def confusion_among(self, n: int) -> tuple[list[str], Integers]:
+        """The names and the part of `confusion` for the `n` classes in the most confused pairs."""
+        paired = [name for pair in self.most_confused(None) for name in (pair.truth, pair.predicted)]
+        chosen = set(list(dict.fromkeys([*paired, *self.classes]))[:n])
+        kept = [index for index, name in enumerate(self.classes) if name in chosen]
+        return [self.classes[index] for index in kept], self.confusion[np.ix_(kept, kept)]
+
     def worst_errors(self, n: int | None = 10) -> list[WrongAnswer]:
         """The `n` wrong answers that were given the highest probability. `None` gives all."""
         return [

@@ -1,0 +1,1 @@
+"""Self-contained HTML: the report, and what notebooks show."""

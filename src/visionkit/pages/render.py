@@ -1,0 +1,57 @@
+"""Fill a template, so that users' text stays text and pictures travel inside the page."""
+
+import base64
+import io
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from PIL import Image
+
+from visionkit.base.text import counted, printable
+
+THUMBNAIL_SIDE = 224
+
+
+def render(template: str, /, **values: object) -> str:
+    """Fill a file of `templates/`, which may use the filters `percent`, `thousands`, `counted` and `thumbnail`."""
+    return _environment().get_template(template).render(values)
+
+
+def shrunk(image: Image.Image, side: int = THUMBNAIL_SIDE) -> Image.Image:
+    """An RGB copy with no side over `side`, and none of the original's metadata."""
+    small = image.convert("RGB")
+    small.thumbnail((side, side))
+    small.info = {}
+    return small
+
+
+def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> str:
+    """A small JPEG of the picture, as a data URI."""
+    encoded = io.BytesIO()
+    shrunk(image, side).save(encoded, "JPEG", quality=82)
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("visionkit.pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_spelled_out,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        percent=lambda share: "–" if share is None else f"{share:.1%}",
+        thousands="{:,}".format,
+        counted=counted,
+        thumbnail=thumbnail,
+    )
+    return environment
+
+
+def _spelled_out(value: object) -> object:
+    # Escaping leaves in the control characters that reverse the text around a name.
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
