@@ -65,7 +65,7 @@ def _pooled(cells: Floats) -> Floats:
 
 
 def _sketches(fingerprints: NDArray[np.uint8]) -> tuple[Floats, Floats]:
-    """Grey 8×8 sketches, scaled so that distance is the mean error; and the noise allowed for each picture."""
+    """Grey 8×8 sketches, scaled so that distance is the mean error; and each picture's allowed noise."""
     sketches, contrasts = [], []
     for start in range(0, len(fingerprints), _BATCH):
         grey = fingerprints[start : start + _BATCH].astype(np.float32) @ _LUMA

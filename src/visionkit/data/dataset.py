@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any, Generic
 
 import numpy as np
-from natsort import natsorted, ns
 from numpy.typing import NDArray
 from PIL import Image
 from typing_extensions import TypeVar
@@ -17,6 +16,7 @@ from typing_extensions import TypeVar
 from visionkit.base.text import counted, some_of
 from visionkit.data.decode import Decoding, ImageSource, load_image
 from visionkit.data.depth import LazyDecoding
+from visionkit.data.names import natural_order
 from visionkit.data.samples import Problem, Sample
 from visionkit.data.splits import split_indices
 from visionkit.errors import DataError, ImageError
@@ -27,11 +27,6 @@ Loader = Callable[[Any], ImageSource]
 
 SPLITS = ("train", "val", "test")
 _SHOWN_PICTURES = 12
-
-
-def natural_order(names: Iterable[str]) -> list[str]:
-    """`2` before `10`, and the same on every system."""
-    return natsorted(sorted(names), alg=ns.IGNORECASE)
 
 
 class ImageDataset(Generic[Item]):

@@ -21,7 +21,7 @@ from visionkit.errors import ImageError, SettingsError
 if TYPE_CHECKING:
     import torch
 
-ImageSource: TypeAlias = Union[str, os.PathLike[str], bytes, Image.Image, NDArray[Any], "torch.Tensor"]  # noqa: UP007
+ImageSource: TypeAlias = Union[str, os.PathLike[str], bytes, Image.Image, NDArray[Any], "torch.Tensor"]
 
 MAX_PIXELS = 250_000_000
 

@@ -30,7 +30,7 @@ class LazyDecoding:
 
 
 def _white_level(samples: Sequence[Sample]) -> int | None:
-    """The smallest usual range that holds the brightest pixel of the set. A few headers rule most sets out."""
+    """The smallest usual range that holds the set's brightest pixel. A few headers rule most sets out."""
     possible = [sample for sample in samples if not sample.name.lower().endswith((".jpg", ".jpeg"))]
     if all(_peak(sample) is None for sample in possible[:: len(possible) // _PROBES + 1]):
         return None

@@ -1,0 +1,86 @@
+"""The decisions file: which pictures the user keeps, drops or relabels. No picture is touched."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from visionkit.base.files import StrPath
+from visionkit.base.progress import say
+from visionkit.contracts.label_format import LabelSource
+from visionkit.data.names import composed
+from visionkit.data.samples import Sample
+from visionkit.errors import DataError
+
+DECISIONS_FILE = "visionkit-decisions.json"
+FORMAT = 1
+ACTIONS = ("keep", "drop", "relabel")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    action: str
+    label: str | None = None
+
+
+def read_decisions(path: Path) -> dict[str, Decision]:
+    """Each picture's name with its decision."""
+    try:
+        content = json.loads(LabelSource(path=path).text())
+        if content["format"] != FORMAT:
+            raise DataError(f"{path} has format {content['format']!r}, not {FORMAT}. Upgrade visionkit.")
+        return {composed(each["name"]): _decision(path, each) for each in content["decisions"]}
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise DataError(
+            f"{path} is not a decisions file ({error!r}). Save it again from the page of `visionkit check`."
+        ) from error
+
+
+def decided(
+    samples: list[Sample], decisions: StrPath | Literal[False] | None, origin: Path | None
+) -> tuple[list[Sample], list[str]]:
+    """The samples after the decisions, and the names that were marked keep.
+
+    Without `decisions`, the file in or beside `origin` is used. It may be meant for another label file
+    in that folder, so it is no error if it names none of these pictures.
+    """
+    if decisions:
+        path = Path(decisions)
+    elif decisions is None and origin is not None:
+        path = (origin if origin.is_dir() else origin.parent) / DECISIONS_FILE
+        if not path.is_file():
+            return samples, []
+    else:
+        return samples, []
+    by_name = read_decisions(path)
+    result, kept = [], []
+    done: Counter[str] = Counter()
+    for sample in samples:
+        decision = by_name.get(composed(sample.name))
+        if decision is None:
+            result.append(sample)
+            continue
+        done[decision.action] += 1
+        if decision.action == "keep":
+            kept.append(sample.name)
+        if decision.action != "drop":
+            result.append(replace(sample, label=decision.label or sample.label))
+    if done:
+        say(
+            f"Applied {path}: {done['drop']:,} dropped, {done['relabel']:,} relabelled, {done['keep']:,} kept."
+        )
+    elif decisions and by_name:
+        raise DataError(f"{path} is for other data: none of its pictures, such as {min(by_name)!r}, is here.")
+    return result, kept
+
+
+def _decision(path: Path, record: dict[str, Any]) -> Decision:
+    name, action, label = record["name"], record["action"], record.get("label")
+    if action not in ACTIONS:
+        raise DataError(f"{path}: the action for {name!r} is {action!r}. Write keep, drop or relabel.")
+    if action != "relabel":
+        return Decision(action=action)
+    if not isinstance(label, str) or not label:
+        raise DataError(f"{path}: {name!r} needs its new label as text, not {label!r}.")
+    return Decision(action=action, label=composed(label))

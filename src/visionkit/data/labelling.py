@@ -1,0 +1,95 @@
+"""From listed rows to usable samples: names for labels, groups, and rows that contradict each other."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from visionkit.base.text import counted, some_of
+from visionkit.data.labels.folders import matches
+from visionkit.data.names import composed, natural_order
+from visionkit.data.samples import Problem, Sample
+from visionkit.errors import DataError, SettingsError
+
+Names = Mapping[Any, str] | Sequence[str]
+Groups = str | Callable[[str], object] | Sequence[object]
+
+
+def label_text(label: Any) -> str | None:
+    """A label that was given as a Python, NumPy or torch value. None and NaN are no label."""
+    value = label.item() if hasattr(label, "item") and getattr(label, "ndim", 0) == 0 else label
+    if not isinstance(value, str) and isinstance(value, Iterable):
+        raise DataError(f"A label is one name or number, not {value!r}. Multi-label data is not supported.")
+    return None if value is None or value != value else composed(str(value)) or None
+
+
+def one_each(option: str, values: Iterable[Any], count: int) -> list[str | None]:
+    texts = [label_text(value) for value in values]
+    if len(texts) != count:
+        raise DataError(f"{option}= has {counted(len(texts), 'value')} for {counted(count, 'picture')}.")
+    return texts
+
+
+def name_table(names: Names) -> dict[str, str]:
+    """Each label's name, in the natural order of the labels."""
+    if isinstance(names, str):
+        raise SettingsError(f"names= is a list or a dict, such as ['cat', 'dog'], not the text {names!r}.")
+    pairs = names.items() if isinstance(names, Mapping) else enumerate(names)
+    table = {composed(str(label)): composed(str(name)) for label, name in pairs}
+    return {label: table[label] for label in natural_order(table)}
+
+
+def renamed(samples: list[Sample], table: dict[str, str]) -> list[Sample]:
+    labels = {sample.label for sample in samples if sample.label is not None}
+    if nameless := labels - table.keys() - set(table.values()):
+        raise DataError(
+            f"names= (--names) has no name for the labels {some_of(natural_order(nameless))}. "
+            f"It names {some_of(table, 20)}."
+        )
+    return [replace(sample, label=table.get(sample.label or "", sample.label)) for sample in samples]
+
+
+def grouped(samples: list[Sample], group: Groups) -> list[Sample]:
+    names = [sample.name for sample in samples]
+    if isinstance(group, str):
+        if any(sample.group is not None for sample in samples):
+            return samples  # It named a column.
+        if "(" not in group:
+            raise DataError(
+                f"group={group!r} is not a column with values. Without a table, give a pattern with "
+                "brackets round the part of each name that is its group, as in '^(.+)_\\d+'."
+            )
+        groups = matches("group", group, names)
+    else:
+        groups = one_each("group", map(group, names) if callable(group) else group, len(names))
+    return [replace(sample, group=each) for sample, each in zip(samples, groups, strict=True)]
+
+
+def settled(samples: list[Sample]) -> tuple[list[Sample], list[Problem]]:
+    """Leave out pictures without a label among labelled ones, repeated rows, and files with two labels."""
+    labelled = {sample.split for sample in samples if sample.label is not None}
+    problems = []
+    first: dict[tuple[object, str | None], Sample] = {}
+    repeats = defaultdict(list)
+    for sample in samples:
+        if sample.label is None and sample.split in labelled:
+            problems.append(_problem(sample, "unlabelled", "it has no label"))
+            continue
+        key = (os.fspath(sample.path) if sample.path else sample.name, sample.split)
+        if first.setdefault(key, sample) is not sample:
+            repeats[key].append(sample)
+    for key, later in repeats.items():
+        rows = [first[key], *later]
+        if len({sample.label for sample in rows}) == 1:
+            problems += (_problem(sample, "repeated", "it is listed already") for sample in later)
+        else:
+            labels = some_of(f"{each.label!r}" + (f" in row {each.row}" if each.row else "") for each in rows)
+            problems += (_problem(sample, "conflict", f"it is listed as {labels}") for sample in rows)
+            del first[key]
+    return list(first.values()), problems
+
+
+def _problem(sample: Sample, kind: str, reason: str) -> Problem:
+    place = f"row {sample.row}: " if sample.row else ""
+    return Problem(name=sample.name, kind=kind, reason=place + reason, path=sample.path, row=sample.row)

@@ -1,0 +1,193 @@
+"""From a file or folder to its rows: choose the label format, read it, and find each picture."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from visionkit.base.text import counted, did_you_mean, some_of
+from visionkit.contracts.label_format import Entry, LabelFormat, LabelSource
+from visionkit.data.archives import unpacked
+from visionkit.data.layout import Part, parts_of
+from visionkit.data.names import composed, has_picture_suffix, natural_order
+from visionkit.data.resolve import Resolver
+from visionkit.data.samples import Problem, Sample
+from visionkit.data.walk import picture_names
+from visionkit.errors import DataError, PluginError, VisionkitError
+from visionkit.plugins.registry import Provided, installed
+
+Listed = list[Sample | Problem]
+
+LAYOUTS = (
+    "visionkit reads class folders (cat/1.jpg, also under train/, val/ and test/), labels in file names "
+    "(cat.12.jpg), 'name label' lists, CSV and .xlsx tables, and a zip of any of these."
+)
+_FOLDER_FORMATS = ("class-folders", "file-names", "unlabelled")
+
+
+def located(source: LabelSource) -> LabelSource:
+    """The source with absolute paths that exist, and with a zip unpacked."""
+    path = source.path.expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for some names.)
+        near: list[str] = []
+        with suppress(OSError, ValueError):
+            near = [each.name for each in path.parent.iterdir()]
+        raise DataError(f"{path} does not exist.{did_you_mean(path.name, near)} {LAYOUTS}")
+    path = path.absolute()
+    if path.suffix.lower() == ".zip" and path.is_file():
+        path = unpacked(path, source.encoding)
+    if source.images is None:
+        return replace(source, path=path)
+    places = [source.images.expanduser(), (path if path.is_dir() else path.parent) / source.images]
+    for images in reversed(places):
+        if images.is_dir():
+            return replace(source, path=path, images=images.absolute())
+        if images.suffix.lower() == ".zip" and images.is_file():
+            return replace(source, path=path, images=unpacked(images, source.encoding))
+    raise DataError(f"images= (--images) must be a folder, and {source.images} is not one.")
+
+
+def list_source(source: LabelSource, format: str | None) -> Listed:
+    """A sample or a problem for each row, in order. `source` is already located."""
+    if format is not None:
+        chosen = installed().find(LabelFormat, format)
+        if not chosen.built_in:
+            return _read(chosen, Part(source))
+        return _read_built_in(source, chosen)
+    try:
+        return _read_built_in(source, None)
+    except DataError:
+        # Plugins are asked last, so that installing one never changes how readable data is read.
+        fitting = [
+            each for each in installed().all(LabelFormat) if not each.built_in and _claims(each, source)
+        ]
+        if not fitting:
+            raise
+    if len(fitting) > 1:
+        names = some_of(each.full_name for each in fitting)
+        raise DataError(f"Several plugins can read {source.path}: {names}. Choose with format= (--format).")
+    return _read(fitting[0], Part(source))
+
+
+def _claims(plugin: Provided[LabelFormat], source: LabelSource) -> bool:
+    try:
+        return plugin.record.recognises(source)
+    except Exception:  # A broken plugin must not hide the built-in format's message.
+        return False
+
+
+def _read_built_in(source: LabelSource, chosen: Provided[LabelFormat] | None) -> Listed:
+    name = chosen.record.name if chosen else None
+    parts = (
+        [Part(source)] if name == "unlabelled" else parts_of(source, label_files=name not in _FOLDER_FORMATS)
+    )
+    if parts == [Part(source)]:
+        return _read(chosen or _recognised(source), parts[0])
+    listed: Listed = []
+    for part in parts:
+        rows = _read(chosen or _recognised(part.source), part)
+        one_label_file = len(parts) == 1 and part.source.path.is_file()
+        listed += rows if one_label_file else (_named_from(source.path, row) for row in rows)
+    if all(part.source.path.is_dir() for part in parts):
+        listed += _strays(source.path, parts)
+    return listed
+
+
+def _recognised(source: LabelSource) -> Provided[LabelFormat]:
+    for each in installed().all(LabelFormat):
+        if each.built_in and each.record.recognises(source):
+            return each
+    found = (
+        "is one picture, not a dataset" if has_picture_suffix(source.path.name) else "is in no known format"
+    )
+    raise DataError(f"{source.path} {found}. {LAYOUTS}")
+
+
+def _named_from(root: Path, row: Sample | Problem) -> Sample | Problem:
+    """Parts may use the same names, so name the picture from the dataset's folder."""
+    if row.path is None or not row.path.is_relative_to(root):
+        return row
+    return replace(row, name=row.path.relative_to(root).as_posix())
+
+
+def _strays(root: Path, parts: list[Part]) -> Iterator[Problem]:
+    inside = tuple(f"{part.source.path.relative_to(root).as_posix()}/" for part in parts)
+    for name in natural_order(name for name in picture_names(root) if not name.startswith(inside)):
+        yield Problem(name=name, kind="stray", reason="it is in none of the split folders", path=root / name)
+
+
+def _entries(format: Provided[LabelFormat], source: LabelSource) -> list[Entry]:
+    try:
+        entries = list(format.record.read(source))
+        for entry in () if format.built_in else entries:
+            if not isinstance(entry.name, str) or not isinstance(entry.label, str | None):
+                raise TypeError(f"names and labels must be text, in {entry}")
+    except Exception as error:
+        if format.built_in or isinstance(error, VisionkitError):
+            raise
+        raise PluginError(
+            f"The label format {format.full_name} failed on {source.path}: {error!r}."
+        ) from error
+    if not entries:
+        held = (
+            f" It holds {some_of(sorted(os.listdir(source.path))) or 'nothing'}."
+            if source.path.is_dir()
+            else ""
+        )  # noqa: PTH208
+        raise DataError(f"No pictures were found in {source.path}.{held} {LAYOUTS}")
+    return entries
+
+
+def _read(format: Provided[LabelFormat], part: Part) -> Listed:
+    source = part.source
+    entries = _entries(format, source)
+    walked = format.built_in and format.record.name in _FOLDER_FORMATS
+    resolver = Resolver(source, part.split)
+    if not walked:
+        resolver.choose_folder([entry.name for entry in entries])
+    listed: Listed = []
+    for entry in entries:
+        name = entry.name if walked else entry.name.replace("\\", "/")
+        files = [source.path / name] if walked else resolver.find(name)
+        if len(files) != 1:
+            listed.append(_not_found(source, entry, name, files))
+            continue
+        listed.append(
+            Sample(
+                path=files[0],
+                label=composed(entry.label) if entry.label else None,
+                name=name,
+                split=entry.split or part.split,
+                group=entry.group,
+                row=entry.row,
+            )
+        )
+    _require_most(source, listed, resolver)
+    return listed
+
+
+def _not_found(source: LabelSource, entry: Entry, name: str, files: list[Path]) -> Problem:
+    place = f"{source.path.name}, row {entry.row}" if entry.row else source.path.name
+    if files:
+        kind, reason = "ambiguous", f'"{name}" could be {" or ".join(map(str, files))}'
+    else:
+        kind, reason = "missing", f'"{name}" does not exist' if name else "it names no picture"
+    return Problem(name=name, kind=kind, reason=f"{place}: {reason}.", row=entry.row)
+
+
+def _require_most(source: LabelSource, listed: Listed, resolver: Resolver) -> None:
+    """Many missing files mean a wrong folder. A list for prediction only has to find one."""
+    lost = [row for row in listed if isinstance(row, Problem)]
+    if len(lost) < len(listed) and (len(lost) * 2 <= len(listed) or not source.labels_needed):
+        return
+    if lost[0].kind == "ambiguous":
+        raise DataError(
+            f"{lost[0].reason} Write the whole names, or choose a folder with images= (--images)."
+        )
+    tried = some_of((folder.path / row.name[:200] for row in lost[:3] for folder in resolver.folders[:2]), 6)
+    raise DataError(
+        f"{source.path}: {len(lost):,} of its {counted(len(listed), 'picture')} can't be found, from row "
+        f"{lost[0].row or 1} on. Tried {tried}, and the folders nearby. "
+        "Name the pictures' folder with images= (--images)."
+    )

@@ -1,0 +1,205 @@
+"""Open a dataset. Opening only lists the pictures; they are read when first needed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from PIL import Image, ImageColor
+
+from visionkit.base.files import StrPath
+from visionkit.base.text import counted
+from visionkit.contracts.label_format import LabelSource
+from visionkit.data.dataset import ImageDataset, Item, Loader
+from visionkit.data.decisions import decided
+from visionkit.data.decode import Decoding, ImageSource
+from visionkit.data.labelling import Groups, Names, grouped, name_table, one_each, renamed, settled
+from visionkit.data.labels.folders import matches
+from visionkit.data.listing import LAYOUTS, Listed, list_source, located
+from visionkit.data.names import composed, natural_order
+from visionkit.data.pixels import WHITE, Colour
+from visionkit.data.samples import Problem, Sample
+from visionkit.errors import DataError, ImageError, SettingsError
+
+
+def open_dataset(
+    source: StrPath | Iterable[ImageSource],
+    *,
+    format: str | None = None,
+    images: StrPath | None = None,
+    encoding: str | None = None,
+    picture_column: str | None = None,
+    label_column: str | None = None,
+    sheet: str | None = None,
+    pattern: str | None = None,
+    characters: int | None = None,
+    labels: Iterable[Any] | None = None,
+    classes: Sequence[str] | None = None,
+    names: Names | None = None,
+    group: Groups | None = None,
+    decisions: StrPath | Literal[False] | None = None,
+    background: Colour | str = WHITE,
+    white_level: int | None = None,
+    loader: Loader | None = None,
+    transform: Callable[[Image.Image], Item] | None = None,
+    target_transform: Callable[[int], Any] | None = None,
+) -> ImageDataset[Item]:
+    """List a set of pictures and their labels. The layout is detected.
+
+    Args:
+        source: A folder, a label file, a zip of either, or a list of paths or of pictures in memory.
+        format: The label format's name, where it is not detected.
+        images: The folder of the pictures that a label file lists, where it is not found.
+        encoding: Of a label file or of a zip's names, such as `"gbk"`. UTF-8 and UTF-16 need none.
+        picture_column: The header, or the number from 1, of the column that names the pictures.
+        label_column: The same for the labels.
+        sheet: The sheet of a workbook.
+        pattern: A regular expression whose first group takes the label from each file's name.
+        characters: How many characters each line gives in the `display-digits` format; five unless given.
+        labels: One label for each picture, when `source` is a list.
+        classes: The class names in output order. Natural order unless given.
+        names: Names for the labels: `{0: "other", 1: "balcony"}`, or a list for labels counted from 0.
+        group: What stays on one side of a split: a column, a regular expression whose first group is taken
+            from each name, a function of the name, or one value for each picture.
+        decisions: A file saved from the page of `check`. Unless given, a `visionkit-decisions.json` in the
+            folder, or beside the label file or zip, is applied. False applies none.
+        background: The colour behind transparent parts: `(red, green, blue)`, or a name.
+        white_level: The value that is white in 16-bit pictures. Measured over the set unless given.
+        loader: Your own function from a path to a Pillow image or an array, in place of the decoder.
+        transform: Applied to each Pillow image when the dataset is indexed.
+        target_transform: Applied to each class index.
+
+    Raises:
+        DataError: The source is missing, empty or ambiguous. The message names the option that settles it.
+    """
+    origin = Path(source) if isinstance(source, str | os.PathLike) else None
+    if origin is None:
+        listed = _list_given(cast("Iterable[ImageSource]", source), labels, pattern)
+    elif labels is not None:
+        raise SettingsError(
+            "labels= goes with a list of pictures, in the same order, not with a folder or file."
+        )
+    else:
+        options = LabelSource(
+            path=origin,
+            images=None if images is None else Path(images),
+            encoding=encoding,
+            picture_column=picture_column,
+            label_column=label_column,
+            group=group if isinstance(group, str) else None,
+            sheet=sheet,
+            pattern=pattern,
+            characters=characters,
+        )
+        listed = list_source(located(options), format)
+    samples = [row for row in listed if isinstance(row, Sample)]
+    table = {} if names is None else name_table(names)
+    if table:
+        samples = renamed(samples, table)
+    if group is not None:
+        samples = grouped(samples, group)
+    samples, kept = decided(samples, decisions, origin and origin.expanduser())
+    samples, left_out = settled(samples)
+    return ImageDataset(
+        samples,
+        _class_order(samples, classes, table),
+        problems=[*(row for row in listed if isinstance(row, Problem)), *left_out],
+        kept=kept,
+        decoding=Decoding(background=_colour(background), white_level=white_level),
+        loader=loader,
+        transform=transform,
+        target_transform=target_transform,
+        origin=str(origin or "the dataset"),
+    )
+
+
+def listed_inputs(
+    source: StrPath,
+    *,
+    format: str | None = None,
+    images: StrPath | None = None,
+    encoding: str | None = None,
+    picture_column: str | None = None,
+    sheet: str | None = None,
+) -> list[tuple[str, Path | ImageError]]:
+    """Each name to predict with its file, or with why it has none.
+
+    A label file gives every row in order, repeated and missing ones too. A folder or zip gives every
+    picture in it, whatever its layout.
+    """
+    options = LabelSource(
+        path=Path(source),
+        images=None if images is None else Path(images),
+        encoding=encoding,
+        picture_column=picture_column,
+        sheet=sheet,
+        labels_needed=False,
+    )
+    options = located(options)
+    return [
+        (row.name, row.path if isinstance(row, Sample) and row.path else ImageError(str(row)))
+        for row in list_source(options, format or ("unlabelled" if options.path.is_dir() else None))
+    ]
+
+
+def require_trainable(dataset: ImageDataset[Any]) -> None:
+    """Raise a DataError unless at least two classes have pictures."""
+    present = [name for name, count in dataset.class_counts.items() if count]
+    if len(present) > 1:
+        return
+    if present:
+        found = f"only one class, {present[0]!r}, in {counted(len(dataset), 'picture')}"
+    else:
+        found = f"{counted(len(dataset), 'picture')} and no labels" if len(dataset) else "no usable pictures"
+    if present and any(sample.name.count("/") > 1 for sample in dataset.samples):
+        found += " (if the folders inside it are the classes, open that folder)"
+    if dataset.problems:
+        found += f"; {len(dataset.problems):,} left out, such as {str(dataset.problems[0]).rstrip('.')}"
+    raise DataError(f"Training needs at least two classes, and {dataset.origin} has {found}. {LAYOUTS}")
+
+
+def _list_given(pictures: Iterable[ImageSource], labels: Iterable[Any] | None, pattern: str | None) -> Listed:
+    if not isinstance(pictures, Iterable) or isinstance(pictures, bytes):
+        raise DataError(
+            f"A {type(pictures).__name__} is not a folder, a file or a list of pictures. {LAYOUTS}"
+        )
+    samples = [
+        Sample(path=Path(picture).absolute(), label=None, name=Path(picture).as_posix())
+        if isinstance(picture, str | os.PathLike)
+        else Sample(path=None, label=None, name=f"picture {index}", picture=picture)
+        for index, picture in enumerate(pictures)
+    ]
+    if not samples:
+        raise DataError("The list holds no pictures.")
+    if labels is not None:
+        texts = one_each("labels", labels, len(samples))
+    elif pattern is not None:
+        texts = matches("pattern", pattern, [sample.name for sample in samples])
+    else:
+        return list(samples)
+    return [replace(sample, label=text) for sample, text in zip(samples, texts, strict=True)]
+
+
+def _class_order(samples: list[Sample], classes: Sequence[str] | None, names: dict[str, str]) -> list[str]:
+    if isinstance(classes, str):
+        raise SettingsError(f"classes= is a list, such as ['cat', 'dog'], not the text {classes!r}.")
+    if classes is not None:
+        wanted = [composed(str(name)) for name in classes]
+        return wanted if set(wanted) <= set(names.values()) else [names.get(name, name) for name in wanted]
+    found = {sample.label for sample in samples if sample.label is not None}
+    return [name for name in dict.fromkeys([*names.values(), *natural_order(found)]) if name in found]
+
+
+def _colour(colour: Colour | str) -> Colour:
+    if not isinstance(colour, str):
+        return colour
+    try:
+        red, green, blue, *_ = ImageColor.getrgb(colour)
+    except ValueError as error:
+        raise SettingsError(
+            f"background={colour!r} is not a colour. Write black, white or #808080."
+        ) from error
+    return red, green, blue
