@@ -3,15 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+from visionkit.base.files import StrPath
+from visionkit.data.names import is_junk
 from visionkit.errors import SettingsError
 
-Queries = str | Sequence[str] | Mapping[str, str | Sequence[str]]
+Words = StrPath | Sequence[StrPath]
+Queries = Words | Mapping[str, Words]
 
 _FORBIDDEN = re.compile('[\x00-\x1f\x7f<>:"/\\\\|?*\ud800-\udfff]')
-# Windows' devices, whatever their suffix, and names that mean something else in a dataset.
+# Windows' devices, whatever their suffix, and our own file.
 _RESERVED = re.compile(
-    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\..*)?|manifest\.jsonl|__macosx", re.IGNORECASE
+    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\..*)?|manifest\.jsonl", re.IGNORECASE
 )
 _LONGEST = 60  # characters of up to four bytes, in a name of 255
 
@@ -28,7 +32,9 @@ def queries_by_class(query: Queries) -> dict[str, list[str]]:
 def folder_name(class_name: str) -> str:
     """The name itself if it can be a visible folder anywhere, or else a near one."""
     name = _FORBIDDEN.sub("_", unicodedata.normalize("NFC", class_name)).strip()[:_LONGEST].rstrip(". ")
-    return f"_{name}"[:_LONGEST].rstrip(". ") if not name or name[0] == "." or _RESERVED.fullmatch(name) else name
+    if name and not is_junk(name) and not _RESERVED.fullmatch(name):
+        return name
+    return f"_{name}"[:_LONGEST].rstrip(". ")
 
 
 def folder_names(class_names: Iterable[str]) -> dict[str, str]:
@@ -43,5 +49,6 @@ def folder_names(class_names: Iterable[str]) -> dict[str, str]:
     return folders
 
 
-def _listed(words: str | Sequence[str]) -> list[str]:
-    return [str(each) for each in words] if isinstance(words, Iterable) and not isinstance(words, str) else [str(words)]
+def _listed(words: Any) -> list[str]:
+    several = isinstance(words, Iterable) and not isinstance(words, str)
+    return [str(each) for each in (words if several else [words])]
