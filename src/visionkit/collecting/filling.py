@@ -62,7 +62,8 @@ class ClassFiller:
 
     def _make_room(self) -> bool:
         """Wait until another download is both allowed and needed. False once the class is full."""
-        while self._running and len(self._running) >= min(self._job.connections, self._needed - self._added):
+        most = 2 * self._job.connections  # so that downloads go on while others are decoded and saved
+        while self._running and len(self._running) >= min(most, self._needed - self._added):
             self._finish_some()
         if self._refused_in_a_row >= MOST_REFUSED_IN_A_ROW and not self._job.crawler.is_list:
             raise CollectError(f"The pictures were refused: {self._left_out[-1].detail}.")

@@ -142,10 +142,11 @@ def _is_json(line: bytes) -> bool:
 
 
 def _entry(line: bytes, path: Path, number: int) -> dict[str, Any]:
-    match json.loads(line) if _is_json(line) else None:
+    entry: Any = json.loads(line) if _is_json(line) else None
+    match entry:
         case {"version": int(version)} if version > VERSION:
             raise DataError(f"{path} has format version {version}. Upgrade visionkit to add to this folder.")
-        case {"file": str(), "url": str(), "sha256": str(), "pixels_sha256": str()} as entry:
+        case {"file": str(), "url": str(), "sha256": str(), "pixels_sha256": str()}:
             return dict(entry)
     raise DataError(
         f"{path}, line {number}, is not a manifest entry. Remove the line, or use another folder."

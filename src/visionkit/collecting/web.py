@@ -70,6 +70,7 @@ class Web:
         self._portal = portal
         self._guard = None if settings.allow_private else AddressGuard()
         self._service = Host(1)
+        self._connections = anyio.Semaphore(settings.connections)
         self.hosts = Hosts(settings.connections)
 
     def ask(
@@ -132,7 +133,7 @@ class Web:
         extensions = await self._guard.check(url) if self._guard else {}
 
         async def visit(attempt: int) -> _Answer:
-            async with host.connections:
+            async with host.connections, self._connections:
                 await host.wait_until_free()
                 if host.refusal:
                     raise LeftOutError(Reason.REFUSED, f"not asked, after {host.refusal}")

@@ -93,7 +93,8 @@ class Registry:
         names = [each.record.name for each in known]
         package = name.rpartition(":")[0]
         advice = did_you_mean(name, names) or f" There are: {some_of(names, 12)}."
-        if package and all(each.provider != package for each in [*self._provided, *self.failures]):
+        present = {each.provider for each in self._provided} | {each.provider for each in self.failures}
+        if package and package not in present:
             advice = f" It comes from the package {package!r}: install that."
         broken = "".join(
             f" The plugin {each.provider} failed to load ({each.cause})." for each in self.failures
