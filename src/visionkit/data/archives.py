@@ -13,7 +13,7 @@ from pathlib import Path
 
 from visionkit.base.files import PARTIAL_SUFFIX, cache_folder
 from visionkit.base.progress import progress_bar
-from visionkit.data.names import is_junk, split_named
+from visionkit.data.names import is_junk
 from visionkit.data.walk import children, is_folder
 from visionkit.errors import DataError, SettingsError, StorageError
 
@@ -60,10 +60,8 @@ def unpacked(path: Path, encoding: str | None) -> Path:
         ) from error
     except (OSError, *ZIP_ERRORS) as error:
         raise DataError(f"Can't read {path} as a zip archive: {error}.") from error
-    inside = children(folder)
-    if len(inside) == 1 and is_folder(inside[0]) and split_named(inside[0].name) not in ("val", "test"):
-        return folder / inside[0].name
-    return folder
+    inside = [entry for entry in children(folder) if not entry.name.lower().startswith(("readme", "licen"))]
+    return folder / inside[0].name if len(inside) == 1 and is_folder(inside[0]) else folder
 
 
 def _name_encoding(encoding: str | None) -> str:

@@ -4,6 +4,7 @@ A coarse sketch of each picture proposes a few near neighbours, and their thumbn
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,18 @@ from PIL import Image
 
 from visionkit.data.splits import Indices, connected
 
-FINGERPRINT_SHAPE = (16, 16, 3)
+_CELLS = 16
+FINGERPRINT_SHAPE = (_CELLS, _CELLS, 3)
 FINGERPRINT_SIDE = 64
 """A picture may be reduced to this many pixels a side before its fingerprint is taken."""
 
 Floats = NDArray[np.float32]
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+# Rows are the cosine transform's waves, from the coarsest.
+_WAVES = np.cos(np.outer(np.arange(_CELLS), np.arange(_CELLS) + 0.5) * np.pi / _CELLS).astype(np.float32)
+_WAVES /= np.linalg.norm(_WAVES, axis=1, keepdims=True)
+_SKETCH_WAVES = 5
 _BATCH = 1024
 _LEAF = 512
 _TREES = 4
@@ -26,13 +32,35 @@ _NEIGHBOURS = 8
 # What resizing and JPEG do to a thumbnail, in grey levels: a floor, plus a share of the picture's contrast.
 _NOISE_FLOOR = 0.6
 _NOISE_SHARE = 0.06
-_WORST_CELL = 5  # times the allowed noise
+_WORST_CELL = 5  # Times the allowed noise.
 _COLOUR_SHIFT = 8
+# A picture shrunk to few pixels has lost more, so only its coarse waves are compared, and less strictly.
+_SHRUNK = 0.9
+_PIXELS_PER_WAVE = 3
+_SHRINKING_SHARE = 0.8  # Divided by the side.
+
+
+@dataclass(frozen=True)
+class _Sketches:
+    points: Floats
+    """The coarsest grey waves, scaled so that a distance is a mean error in grey levels."""
+    contrasts: Floats
+    sides: Floats
+
+    def is_shrunk(self, one: Indices, other: Indices) -> NDArray[np.bool_]:
+        return self.sides[one] < _SHRUNK * self.sides[other]
+
+    def noise(self, one: Indices, other: Indices) -> Floats:
+        """How far `one` may be from `other` and still be its copy."""
+        share = _NOISE_SHARE + self.is_shrunk(one, other) * (_SHRINKING_SHARE / self.sides[one])
+        noise: Floats = _NOISE_FLOOR + share * self.contrasts[one]
+        return noise
 
 
 def fingerprint(image: Image.Image) -> NDArray[np.uint8]:
     """A smooth thumbnail of an RGB picture, which resizing and re-encoding hardly change."""
-    return np.asarray(image.resize(FINGERPRINT_SHAPE[:2], Image.Resampling.BILINEAR, reducing_gap=4))
+    extent = image.info.get("extent")
+    return np.asarray(image.resize((_CELLS, _CELLS), Image.Resampling.BILINEAR, extent, reducing_gap=4))
 
 
 def copy_groups(fingerprints: NDArray[np.uint8], sizes: NDArray[np.integer]) -> Indices:
@@ -48,71 +76,83 @@ def copy_groups(fingerprints: NDArray[np.uint8], sizes: NDArray[np.integer]) -> 
     rows = np.ascontiguousarray(fingerprints).reshape(len(fingerprints), -1)
     _, first, twin = np.unique(rows.view(f"V{rows.shape[1]}").ravel(), return_index=True, return_inverse=True)
     distinct = fingerprints[first]
+    sides = np.zeros(len(first), np.float32)
+    np.maximum.at(sides, twin, np.sqrt(np.prod(sizes, axis=1, dtype=np.float32)))
+    sketches = _sketch(distinct, sides)
     links = list(enumerate(first[twin].tolist()))
-    sketches, noise = _sketches(distinct)
-    pairs = _near_pairs(sketches, noise)
-    for start in range(0, len(pairs), _BATCH):
-        batch = pairs[start : start + _BATCH]
-        one, other = batch.T
-        same = _match(distinct[one], distinct[other], np.minimum(noise[one], noise[other]))
-        links += first[batch[same]].tolist()
+    pairs = _near_pairs(sketches)
+    batches = np.split(pairs, range(_BATCH, len(pairs), _BATCH))
+    same = np.concatenate([batch[_match(distinct, sketches, *batch.T)] for batch in batches])
+    links += first[_one_original_each(same, sketches)].tolist()
     return connected(len(fingerprints), links)
 
 
-def _pooled(cells: Floats) -> Floats:
-    """Half the side."""
-    return (cells[:, ::2, ::2] + cells[:, 1::2, ::2] + cells[:, ::2, 1::2] + cells[:, 1::2, 1::2]) / 4
+def _one_original_each(pairs: Indices, sketches: _Sketches) -> Indices:
+    """A shrunk picture may fit several larger ones. It joins only the nearest, or it would chain them."""
+    is_shrunk = sketches.is_shrunk(*pairs.T)
+    shrunk = pairs[is_shrunk]
+    distances = np.linalg.norm(sketches.points[shrunk[:, 0]] - sketches.points[shrunk[:, 1]], axis=1)
+    shrunk = shrunk[np.argsort(distances)]
+    return np.concatenate([pairs[~is_shrunk], shrunk[np.unique(shrunk[:, 0], return_index=True)[1]]])
 
 
-def _sketches(fingerprints: NDArray[np.uint8]) -> tuple[Floats, Floats]:
-    """Grey 8×8 sketches, scaled so that distance is the mean error; and each picture's allowed noise."""
-    sketches, contrasts = [], []
+def _sketch(fingerprints: NDArray[np.uint8], sides: Floats) -> _Sketches:
+    points, contrasts = [], []
+    waves = _WAVES[:_SKETCH_WAVES]
     for start in range(0, len(fingerprints), _BATCH):
         grey = fingerprints[start : start + _BATCH].astype(np.float32) @ _LUMA
-        sketches.append((_pooled(grey).reshape(len(grey), -1) - 128) / 8)
+        points.append((waves @ grey @ waves.T).reshape(len(grey), -1) / _CELLS)
         contrasts.append(grey.std(axis=(1, 2)))
-    return np.concatenate(sketches), _NOISE_FLOOR + _NOISE_SHARE * np.concatenate(contrasts)
+    return _Sketches(np.concatenate(points), np.concatenate(contrasts), sides)
 
 
-def _near_pairs(sketches: Floats, reach: Floats) -> Indices:
+def _near_pairs(sketches: _Sketches) -> Indices:
     """`M×2`: each picture with its nearest few within reach. A pair that one tree parts, another keeps."""
-    count = len(sketches)
+    count = len(sketches.points)
     rng = np.random.default_rng(0)
     codes = []
     for _ in range(_TREES if count > _LEAF else 1):
-        for leaf in _leaves(sketches, np.arange(count), rng):
-            points = sketches[leaf] - sketches[leaf].mean(axis=0)
+        for leaf in _leaves(sketches.points, np.arange(count), rng):
+            points = sketches.points[leaf] - sketches.points[leaf].mean(axis=0)
             lengths = (points**2).sum(axis=1)
             squared = lengths[:, None] + lengths - 2 * points @ points.T
             np.fill_diagonal(squared, np.inf)
-            one, other = np.nonzero(squared <= reach[leaf, None] ** 2)
+            one, other = np.nonzero(squared <= sketches.noise(leaf[:, None], leaf) ** 2)
             order = np.lexsort((squared[one, other], one))
             rank = np.arange(len(one)) - np.searchsorted(one, one)
             nearest = order[rank < _NEIGHBOURS]
-            one, other = leaf[one[nearest]], leaf[other[nearest]]
-            codes.append(np.minimum(one, other) * count + np.maximum(one, other))
+            codes.append(leaf[one[nearest]] * count + leaf[other[nearest]])
     return np.stack(np.divmod(np.unique(np.concatenate(codes)), count), axis=1)
 
 
-def _leaves(sketches: Floats, members: Indices, rng: np.random.Generator) -> Iterator[Indices]:
+def _leaves(points: Floats, members: Indices, rng: np.random.Generator) -> Iterator[Indices]:
     """Halve the members along the line between two of them, until few are left."""
     if len(members) <= _LEAF:
         yield members
         return
-    one, other = sketches[rng.choice(members, 2, replace=False)]
-    order = np.argpartition(sketches[members] @ (one - other), len(members) // 2)
+    one, other = points[rng.choice(members, 2, replace=False)]
+    order = np.argpartition(points[members] @ (one - other), len(members) // 2)
     for half in np.split(members[order], [len(members) // 2]):
-        yield from _leaves(sketches, half, rng)
+        yield from _leaves(points, half, rng)
 
 
-def _match(one: NDArray[np.uint8], other: NDArray[np.uint8], noise: Floats) -> NDArray[np.bool_]:
+def _match(
+    fingerprints: NDArray[np.uint8], sketches: _Sketches, one: Indices, other: Indices
+) -> NDArray[np.bool_]:
     """Whether each pair differs only by noise: on average, in every single cell, and in colour."""
-    difference = one.astype(np.float32) - other
+    difference = fingerprints[one].astype(np.float32) - fingerprints[other]
     grey = difference @ _LUMA
-    colour = _pooled(_pooled(difference - grey[..., None]))
+    colour = (
+        (difference - grey[..., None]).reshape(len(grey), 4, _CELLS // 4, 4, _CELLS // 4, 3).mean(axis=(2, 4))
+    )
+    shrunk = sketches.is_shrunk(one, other)
+    kept = np.arange(_CELLS) < np.where(shrunk, sketches.sides[one] / _PIXELS_PER_WAVE, _CELLS)[:, None]
+    blur = _WAVES.T @ (kept[..., None] * _WAVES)
+    grey = blur @ grey @ blur
+    noise = sketches.noise(one, other)
     same: NDArray[np.bool_] = (
         (np.sqrt((grey**2).mean(axis=(1, 2))) <= noise)
         & (np.abs(grey).max(axis=(1, 2)) <= _WORST_CELL * noise)
-        & (np.abs(colour).max(axis=(1, 2, 3)) <= _COLOUR_SHIFT)
+        & (np.abs(colour).max(axis=(1, 2, 3)) <= _COLOUR_SHIFT + shrunk * 2 * noise)
     )
     return same

@@ -10,6 +10,7 @@ from visionkit.base.files import StrPath
 from visionkit.base.progress import say
 from visionkit.contracts.label_format import LabelSource
 from visionkit.data.names import composed
+from visionkit.data.resolve import Folder
 from visionkit.data.samples import Sample
 from visionkit.errors import DataError
 
@@ -38,41 +39,53 @@ def read_decisions(path: Path) -> dict[str, Decision]:
 
 
 def decided(
-    samples: list[Sample], decisions: StrPath | Literal[False] | None, origin: Path | None
+    samples: list[Sample],
+    decisions: StrPath | Literal[False] | None,
+    origin: Path | None,
+    images: Path | None,
 ) -> tuple[list[Sample], list[str]]:
     """The samples after the decisions, and the names that were marked keep.
 
     Without `decisions`, the file in or beside `origin` is used. It may be meant for another label file
     in that folder, so it is no error if it names none of these pictures.
     """
-    if decisions:
-        path = Path(decisions)
-    elif decisions is None and origin is not None:
-        path = (origin if origin.is_dir() else origin.parent) / DECISIONS_FILE
-        if not path.is_file():
-            return samples, []
-    else:
+    path = Path(decisions) if decisions else _beside(origin) if decisions is None and origin else None
+    if path is None:
         return samples, []
     by_name = read_decisions(path)
-    result, kept = [], []
-    done: Counter[str] = Counter()
+    named = {sample.name: by_name[key] for sample in samples if (key := composed(sample.name)) in by_name}
+    if not named:
+        if decisions and by_name:
+            raise DataError(
+                f"{path} is for other data: none of its pictures, such as {min(by_name)!r}, is here."
+            )
+        return samples, []
+    if not decisions and images and (rival := _namesake(images, list(named))):
+        say(f"{path} is not applied: it could also mean {rival}. To apply it, give decisions= (--decisions).")
+        return samples, []
+    done = Counter(decision.action for decision in named.values())
+    say(f"Applied {path}: {done['drop']:,} dropped, {done['relabel']:,} relabelled, {done['keep']:,} kept.")
+    result = []
     for sample in samples:
-        decision = by_name.get(composed(sample.name))
-        if decision is None:
+        decision = named.get(sample.name)
+        if decision is None or decision.action == "keep":
             result.append(sample)
-            continue
-        done[decision.action] += 1
-        if decision.action == "keep":
-            kept.append(sample.name)
-        if decision.action != "drop":
-            result.append(replace(sample, label=decision.label or sample.label))
-    if done:
-        say(
-            f"Applied {path}: {done['drop']:,} dropped, {done['relabel']:,} relabelled, {done['keep']:,} kept."
-        )
-    elif decisions and by_name:
-        raise DataError(f"{path} is for other data: none of its pictures, such as {min(by_name)!r}, is here.")
-    return result, kept
+        elif decision.action == "relabel":
+            result.append(replace(sample, label=decision.label))
+    return result, [name for name, decision in named.items() if decision.action == "keep"]
+
+
+def _beside(origin: Path) -> Path | None:
+    path = (origin if origin.is_dir() else origin.parent) / DECISIONS_FILE
+    return path if path.is_file() else None
+
+
+def _namesake(images: Path, names: list[str]) -> Path | None:
+    """Another picture that the names could mean, as `test/1.jpg` is to `train/1.jpg`."""
+    for folder in Folder(images.parent).subfolders():
+        if folder.path != images and all(map(folder.files, names)):
+            return folder.files(names[0])[0]
+    return None
 
 
 def _decision(path: Path, record: dict[str, Any]) -> Decision:

@@ -79,6 +79,7 @@ def load_image(
 
     Returns:
         A new image. Its `info["full_size"]` is the upright `(width, height)` before any reduction.
+        A reduced JPEG ends in part of a pixel: `info["extent"]` is then the exact box to resize from.
 
     Raises:
         ImageError: The picture is missing, damaged, too large or not a picture.
@@ -86,18 +87,21 @@ def load_image(
     with _opened(source, white_level) as image:
         full_size = _upright_size(image)
         ours = image is not source
+        drafted = None
         if at_least and ours and image.format in ("JPEG", "MPO"):
-            image.draft(None, at_least if full_size == image.size else (at_least[1], at_least[0]))
+            drafted = image.draft(None, at_least if full_size == image.size else (at_least[1], at_least[0]))
         deep_colour = _deep_colour(source, image) if white_level and ours else None
         image.load()
-        turn = _TURNS.get(_orientation(image))  # After loading, which turns a TIFF by itself.
+        orientation = _orientation(image)  # After loading, which turns a TIFF by itself.
         image = eight_bit(image, white_level) if deep_colour is None else image_of(deep_colour, white_level)
         image = flattened(image, background)
-        if turn is not None:
-            image = image.transpose(turn)
+        if orientation in _TURNS:
+            image = image.transpose(_TURNS[orientation])
         # A plain image that shares the pixels: no file, later frames or orientation tag come along.
         plain = image.copy() if image is source else image._new(image.im)
         plain.info = {"full_size": full_size}
+        if drafted:
+            plain.info["extent"] = _extent(plain.size, drafted[1][2:], orientation)
         return plain
 
 
@@ -191,6 +195,14 @@ def _upright_size(image: Image.Image) -> tuple[int, int]:
     if image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info):
         return image.size  # A TIFF's is upright already; a PNG would be decoded in search of the tag.
     return (image.height, image.width) if _orientation(image) in _SIDEWAYS else image.size
+
+
+def _extent(size: tuple[int, int], stored: tuple[float, float], orientation: int) -> tuple[float, ...]:
+    """The box of `stored` size at the file's top left corner, wherever turning has taken that."""
+    width, height = stored[::-1] if orientation in _SIDEWAYS else stored
+    left = size[0] - width if orientation in (2, 3, 6, 7) else 0
+    top = size[1] - height if orientation in (3, 4, 7, 8) else 0
+    return left, top, left + width, top + height
 
 
 def _deep_colour(source: ImageSource, image: Image.Image) -> NDArray[np.uint16] | None:

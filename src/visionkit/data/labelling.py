@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from visionkit.base.progress import say
 from visionkit.base.text import counted, some_of
 from visionkit.data.labels.folders import matches
-from visionkit.data.names import composed, natural_order
+from visionkit.data.names import composed, folded, natural_order
 from visionkit.data.samples import Problem, Sample
 from visionkit.errors import DataError, SettingsError
 
@@ -88,6 +89,17 @@ def settled(samples: list[Sample]) -> tuple[list[Sample], list[Problem]]:
             problems += (_problem(sample, "conflict", f"it is listed as {labels}") for sample in rows)
             del first[key]
     return list(first.values()), problems
+
+
+def mention_lookalikes(samples: list[Sample]) -> None:
+    """`Cat` and `cat` stay two classes, as `A` and `a` must. More often it is a slip, so say so."""
+    spellings = defaultdict(list)
+    for label in natural_order({sample.label for sample in samples if sample.label}):
+        spellings[folded(label).rstrip(".")].append(label)
+    if alike := [
+        " and ".join(map(repr, each)) for key, each in spellings.items() if len(each) > 1 and len(key) > 1
+    ]:
+        say(f"These are spelled almost alike, and are separate classes: {some_of(alike)}.")
 
 
 def _problem(sample: Sample, kind: str, reason: str) -> Problem:

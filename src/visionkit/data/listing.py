@@ -29,23 +29,29 @@ _FOLDER_FORMATS = ("class-folders", "file-names", "unlabelled")
 def located(source: LabelSource) -> LabelSource:
     """The source with absolute paths that exist, and with a zip unpacked."""
     path = source.path.expanduser()
+    if archive := next(filter(_is_zip, path.parents), None):
+        inner, folder = path.relative_to(archive), unpacked(archive, source.encoding)
+        path = (folder.parent if inner.parts[0] == folder.name else folder) / inner
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for some names.)
         near: list[str] = []
         with suppress(OSError, ValueError):
             near = [each.name for each in path.parent.iterdir()]
         raise DataError(f"{path} does not exist.{did_you_mean(path.name, near)} {LAYOUTS}")
     path = path.absolute()
-    if path.suffix.lower() == ".zip" and path.is_file():
+    if _is_zip(path):
         path = unpacked(path, source.encoding)
     if source.images is None:
         return replace(source, path=path)
-    places = [source.images.expanduser(), (path if path.is_dir() else path.parent) / source.images]
-    for images in reversed(places):
+    for images in ((path if path.is_dir() else path.parent) / source.images, source.images.expanduser()):
         if images.is_dir():
             return replace(source, path=path, images=images.absolute())
-        if images.suffix.lower() == ".zip" and images.is_file():
+        if _is_zip(images):
             return replace(source, path=path, images=unpacked(images, source.encoding))
     raise DataError(f"images= (--images) must be a folder, and {source.images} is not one.")
+
+
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
 
 
 def list_source(source: LabelSource, format: str | None) -> Listed:
@@ -79,9 +85,8 @@ def _claims(plugin: Provided[LabelFormat], source: LabelSource) -> bool:
 
 def _read_built_in(source: LabelSource, chosen: Provided[LabelFormat] | None) -> Listed:
     name = chosen.record.name if chosen else None
-    parts = (
-        [Part(source)] if name == "unlabelled" else parts_of(source, label_files=name not in _FOLDER_FORMATS)
-    )
+    label_files = None if name is None else name not in _FOLDER_FORMATS
+    parts = [Part(source)] if name == "unlabelled" else parts_of(source, label_files=label_files)
     if parts == [Part(source)]:
         return _read(chosen or _recognised(source), parts[0])
     listed: Listed = []
@@ -130,11 +135,8 @@ def _entries(format: Provided[LabelFormat], source: LabelSource) -> list[Entry]:
             f"The label format {format.full_name} failed on {source.path}: {error!r}."
         ) from error
     if not entries:
-        held = (
-            f" It holds {some_of(sorted(os.listdir(source.path))) or 'nothing'}."
-            if source.path.is_dir()
-            else ""
-        )  # noqa: PTH208
+        inside = sorted(each.name for each in source.path.glob("*"))
+        held = f" It holds {some_of(inside) or 'nothing'}." if source.path.is_dir() else ""
         raise DataError(f"No pictures were found in {source.path}.{held} {LAYOUTS}")
     return entries
 

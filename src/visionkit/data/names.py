@@ -55,8 +55,8 @@ def composed(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in letter case or in how accents are composed."""
-    return composed(name).casefold()
+    """Equal for names that differ only in letter case, letter width or how accents are composed."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def natural_order(names: Iterable[str]) -> list[str]:

@@ -16,7 +16,16 @@ from visionkit.contracts.label_format import LabelSource
 from visionkit.data.dataset import ImageDataset, Item, Loader
 from visionkit.data.decisions import decided
 from visionkit.data.decode import Decoding, ImageSource
-from visionkit.data.labelling import Groups, Names, grouped, name_table, one_each, renamed, settled
+from visionkit.data.labelling import (
+    Groups,
+    Names,
+    grouped,
+    mention_lookalikes,
+    name_table,
+    one_each,
+    renamed,
+    settled,
+)
 from visionkit.data.labels.folders import matches
 from visionkit.data.listing import LAYOUTS, Listed, list_source, located
 from visionkit.data.names import composed, natural_order
@@ -76,6 +85,7 @@ def open_dataset(
         DataError: The source is missing, empty or ambiguous. The message names the option that settles it.
     """
     origin = Path(source) if isinstance(source, str | os.PathLike) else None
+    picture_folder = None
     if origin is None:
         listed = _list_given(cast("Iterable[ImageSource]", source), labels, pattern)
     elif labels is not None:
@@ -94,15 +104,17 @@ def open_dataset(
             pattern=pattern,
             characters=characters,
         )
-        listed = list_source(located(options), format)
+        options = located(options)
+        listed, picture_folder = list_source(options, format), options.images
     samples = [row for row in listed if isinstance(row, Sample)]
     table = {} if names is None else name_table(names)
     if table:
         samples = renamed(samples, table)
     if group is not None:
         samples = grouped(samples, group)
-    samples, kept = decided(samples, decisions, origin and origin.expanduser())
+    samples, kept = decided(samples, decisions, origin and origin.expanduser(), picture_folder)
     samples, left_out = settled(samples)
+    mention_lookalikes(samples)
     return ImageDataset(
         samples,
         _class_order(samples, classes, table),

@@ -47,7 +47,7 @@ class Folder:
             return [name]
         names = [each for each in self._spellings.get(folded(name), ()) if self._entries[each] is folders]
         if len(names) > 1:
-            return [each for each in names if without_suffix(each) == name] or sorted(names)
+            return sorted([each for each in names if without_suffix(each) == name] or names)
         return names
 
     def folders(self, way: str) -> "list[Folder]":
@@ -97,19 +97,23 @@ class Resolver:
         self.folders = [self._home]
 
     @cached_property
-    def _nearby(self) -> list[Folder]:
-        """Other places where people keep the pictures: up to two levels down, or one up."""
-        below = self._home.subfolders()
-        below += [inner for folder in below for inner in folder.subfolders()]
+    def _below(self) -> list[Folder]:
+        """The home folder, and two levels under it."""
+        inside = self._home.subfolders()
+        return [self._home, *inside, *(inner for folder in inside for inner in folder.subfolders())]
+
+    @cached_property
+    def _above(self) -> list[Folder]:
+        """For a label file in a folder of its own: the parent, and picture folders in that."""
         if self._source.images:
-            return below
+            return []
         parent = self._home.folders("..")[0]
         beside = [folder for folder in parent.subfolders() if _PICTURE_FOLDER.search(folder.path.name)]
-        return [*below, parent, *(folder for folder in beside if folder.path != self._home.path.resolve())]
+        return [parent, *beside]
 
     def exists(self, name: str) -> bool:
         """Whether a name fits a file in any place where the pictures may be."""
-        return any(self._files(folder, name) for folder in (self._home, *self._nearby))
+        return any(self._files(folder, name) for folder in (*self._below, *self._above))
 
     def choose_folder(self, names: Sequence[str]) -> None:
         """Decide, from a spread of the names, which folder they are relative to."""
@@ -120,8 +124,10 @@ class Resolver:
 
         if len(found_in(self._home)) * 4 >= len(probes) * 3:
             return
-        hits = {folder: found for folder in (self._home, *self._nearby) if (found := found_in(folder))}
-        if not hits:
+        for places in (self._below, self._above):
+            if hits := {folder: found for folder in places if (found := found_in(folder))}:
+                break
+        else:
             return
         best = max(hits, key=lambda folder: len(hits[folder]))
         rivals = [folder for folder in hits if len(hits[folder] & hits[best]) * 2 > len(hits[best])]
@@ -138,9 +144,7 @@ class Resolver:
         if len(hits[best]) * 4 < len(set().union(*hits.values())) * 3:
             # The pictures are spread over several folders, such as part1/ and part2/.
             self.folders = [
-                folder
-                for folder in (self._home, *self._nearby)
-                if folder in hits or folder.path.parent == best.path.parent
+                folder for folder in places if folder in hits or folder.path.parent == best.path.parent
             ]
 
     def find(self, name: str) -> list[Path]:

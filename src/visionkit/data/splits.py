@@ -87,7 +87,7 @@ def fold_indices(labels: ArrayLike, groups: ArrayLike, keys: Sequence[str], fold
 
 
 def join_groups(copy_ids: ArrayLike, user_groups: Sequence[Hashable | None]) -> Indices:
-    """A group id for each picture, shared by copies, by a user's groups, and by chains of both."""
+    """A group id per picture, shared by copies, by a user's groups and by their chains."""
     links = []
     for ids in (np.asarray(copy_ids).tolist(), user_groups):
         first: dict[Hashable, int] = {}

@@ -23,8 +23,8 @@ _LABEL = re.compile(
 )
 _SPLIT = re.compile(r"split|subset|set|dataset|partition|fold|usage|划分")
 _INDEX = re.compile(r"|unnamed\d+|index|idx|row|no|序号|编号")
-_NEVER_LABEL = re.compile(r"width|height|size|url|date|time|notes?|comments?|备注")
-_OFF, _ON = {"", "0", "0.0", "0,0", "false"}, {"1", "1.0", "1,0", "true"}
+_NEVER_LABEL = re.compile(r"id|width|height|size|url|date|time|notes?|comments?|备注")
+_TRUTHS = {"": "0", "false": "0", "true": "1"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,12 +41,14 @@ class Columns:
     split: int | None
 
 
-def find_columns(source: LabelSource, head: list[Row]) -> Columns:
-    """`head` is the table's first few hundred rows."""
+def find_columns(source: LabelSource, head: list[Row]) -> Columns | None:
+    """`head` is the table's first few hundred rows. None if they hold no data."""
     width = max(len(cells) for _, cells in head)
     rows = [cells + [""] * (width - len(cells)) for _, cells in head]
     is_picture = _picture_test(source, rows)
     start = _data_start(source, rows, is_picture)
+    if start == len(rows):
+        return None
     header = _header(head[start - 1][1], head[start][1], width) if start else None
     table = _Table(source, header, rows[start:])
     picture = table.picture(is_picture)
@@ -67,7 +69,11 @@ def find_columns(source: LabelSource, head: list[Row]) -> Columns:
 
 def is_on(cell: str) -> bool | None:
     """What a cell of a one-hot column says; None if it is neither 0 nor 1."""
-    return True if cell.lower() in _ON else False if cell.lower() in _OFF else None
+    try:
+        number = float(_TRUTHS.get(cell.lower(), cell).replace(",", "."))
+    except ValueError:
+        return None
+    return bool(number) if number in (0, 1) else None
 
 
 def _word(cell: str) -> str:
@@ -94,17 +100,22 @@ def _data_start(source: LabelSource, rows: list[list[str]], is_picture: Callable
     }
 
     def is_header(row: list[str]) -> bool:
-        words = [_word(cell) for cell in row if cell]
-        known = any(_PICTURE.fullmatch(word) or word in chosen for word in words)
-        return known and not any(map(has_picture_suffix, row))
+        """It has a known word that is not just one of its column's values, such as a class named photo."""
+        return not any(map(has_picture_suffix, row)) and any(
+            (_PICTURE.fullmatch(_word(cell)) or _word(cell) in chosen)
+            and not any(other[at] == cell and other != row for other in rows)
+            for at, cell in enumerate(row)
+        )
 
-    found = (index for index, row in enumerate(rows) if any(map(is_picture, row)))
-    first = next(found, None)
-    while first is not None and first == 0 and is_header(rows[0]) and len(rows) > 1:
-        first = next(found, 1)  # A one-hot header such as id,0,1 beside files 0.jpg and 1.jpg.
+    first = next(
+        (at for at, row in enumerate(rows) if any(map(is_picture, row)) and not is_header(row)), None
+    )
     if first is None:  # Nothing is on the disk. Go on, so that the error can show the paths tried.
-        first = next((index + 1 for index, row in enumerate(rows[:-1]) if is_header(row)), len(rows) - 1)
+        return next((at + 1 for at, row in enumerate(rows) if is_header(row)), 0)
     below = rows[first:]
+    for at in reversed(range(first)):
+        if is_header(rows[at]) and sum(map(bool, rows[at])) >= min(2, sum(map(bool, rows[first]))):
+            return at + 1
     while first and not is_header(rows[first - 1]) and _resembles(rows[first - 1], below, is_picture):
         first -= 1  # A row whose file is missing is still a row.
     return first
@@ -181,22 +192,25 @@ class _Table:
         if headed := self._headed(_LABEL, free):
             return self._only(headed, "labels", "label_column"), []
         filled = [at for at in free if any(self.columns[at])]
-        if self.header and any(self.words[at] for at in filled):
+        if self.header and any(self.header[at] for at in filled):
             free = [at for at in free if self.header[at]]
-        binary = [at for at in free if None not in map(is_on, self.columns[at]) and not self._is_index(at)]
+        binary = [at for at in free if self._is_binary(at) and not self._is_index(at)]
         if self.header and len(binary) > 1 and set(binary) & set(filled):
             return None, binary
         rest = [at for at in filled if at in free and not _NEVER_LABEL.fullmatch(self.words[at])]
-        if len(rest) > 1 or (self.header and rest and self.words[rest[0]] != "name"):
-            rest = [at for at in rest if not self._is_index(at) and self.words[at] != "id"]
+        rest = [at for at in rest if not self._is_index(at)]
         return (self._only(rest, "labels", "label_column") if rest else None), []
+
+    def _is_binary(self, at: int) -> bool:
+        """Mostly 0 and 1. Any other value is then reported with its row."""
+        column = self.columns[at]
+        return sum(is_on(cell) is None for cell in column) * 4 < len(column)
 
     def _is_index(self, at: int) -> bool:
         """Whether a column only numbers the rows."""
         column = self.columns[at]
         if self.header:
-            unnamed_or_index = _INDEX.fullmatch(self.words[at]) and (self.words[at] or at == 0)
-            return bool(unnamed_or_index) and at == 0 and all(map(str.isdigit, column))
+            return at == 0 and bool(_INDEX.fullmatch(self.words[at])) and all(map(str.isdigit, column))
         counts_up = any(column == tuple(map(str, range(first, first + len(column)))) for first in (0, 1))
         return at == 0 and len(self.columns) > 2 and counts_up
 

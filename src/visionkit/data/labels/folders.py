@@ -11,8 +11,9 @@ from visionkit.errors import DataError, SettingsError
 _LABEL_THEN_NUMBER = re.compile(r"(.*?[^\W_])[._ -]+\(?\d+\)?|([^\W\d_]+)\d+")
 # What cameras, phones and scripts call any picture, and names that hold a date or a hash.
 _NO_LABEL = re.compile(
-    r"(?i)(img|image|im|dsc[nf]?|dji|gopr|pxl|p|pic|picture|photo|frame|scan|screenshot|file|sample|untitled|download"
-    r"|images|capture|test|train|val|whatsapp image|mmexport|微信图片|图片|截图|屏幕截图)([\W\d_].*)?|.*\d{4}.*|[\W\d_]+"
+    r"(?i)(img|image|im|dsc[nf]?|dji|gopr|pxl|p|pic|picture|photo|frame|scan|screenshot|file|sample|untitled"
+    r"|download|images|capture|test|train|val|img_e|whatsapp image|mmexport|微信图片|图片|截图|屏幕截图)"
+    r"([\W_]*\d.*)?|.*\d{4}.*|[\W\d_]+"
 )
 
 

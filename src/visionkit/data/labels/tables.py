@@ -1,5 +1,6 @@
 """Tables and `name label` lists."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -11,6 +12,7 @@ from visionkit.data.names import has_picture_suffix, split_named
 from visionkit.errors import DataError
 
 _HEAD_ROWS = 300
+_REMARK = re.compile(r"(?i)#(\s|$)|```|(total|sum|合计|总计):?$")
 _OTHER_FILES = (".json", ".jsonl", ".xml", ".yaml", ".yml", ".xls", ".ods", ".tar", ".gz", ".7z", ".rar")
 
 
@@ -30,14 +32,14 @@ def read_list(source: LabelSource) -> Iterator[Entry]:
 def read_table(source: LabelSource, separator: str | None = None) -> Iterator[Entry]:
     rows = read_rows(source, separator)
     head = list(islice(rows, _HEAD_ROWS))
-    if not head:
+    columns = find_columns(source, head) if head else None
+    if columns is None:
         return
-    columns = find_columns(source, head)
     header = head[columns.start - 1][1] if columns.header else None
     last = _last_column(columns)
     for number, cells in chain(head[columns.start :], rows):
-        if cells == header or (cells[0].startswith("#") and not any(map(has_picture_suffix, cells))):
-            continue  # The header again, where two files were joined; or a comment.
+        if cells == header or (_REMARK.match(cells[0]) and not any(map(has_picture_suffix, cells))):
+            continue  # The header comes again where two files were joined.
         if source.labels_needed and any(cells[last:]):
             raise DataError(
                 f"{source.path}, row {number}: it has more cells than the header ({some_of(cells, 8)}). "
@@ -80,7 +82,10 @@ def _label(source: LabelSource, number: int, cells: list[str], columns: Columns)
     names = [columns.header[at] for at in marked]
     if not all(is_on(cells[at]) for at in marked):
         values = some_of(f"{columns.header[at]}={cells[at]}" for at in marked)
-        raise DataError(f"{source.path}, row {number}: one-hot columns hold 0 or 1, not {values}.")
+        raise DataError(
+            f"{source.path}, row {number}: one-hot columns hold 0 or 1, not {values}. "
+            "If one column holds the labels, choose it with label_column= (--label-column)."
+        )
     if len(marked) > 1:
         raise DataError(
             f"{source.path}, row {number}: it has a 1 under {some_of(names)}, and multi-label data is not "
