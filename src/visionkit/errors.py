@@ -1,5 +1,10 @@
 """Every error that visionkit raises on purpose."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from visionkit.classifier.model import Classifier
+
 
 class VisionkitError(Exception):
     """Base of every error that is raised on purpose. The message gives the cause and the next step."""
@@ -21,8 +26,18 @@ class ModelError(VisionkitError):
     """A network, its weights or a model folder can't be used."""
 
 
+class WeightsError(ModelError):
+    """Pretrained weights can't be found or downloaded."""
+
+
 class TrainingError(VisionkitError):
     """Training can't go on."""
+
+
+class DivergedError(TrainingError):
+    """The loss stopped being a finite number. `model` is the classifier of the last good epoch, if any."""
+
+    model: "Classifier | None" = None
 
 
 class StorageError(VisionkitError):

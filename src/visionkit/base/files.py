@@ -1,6 +1,8 @@
-"""The one atomic writer, and where the cache lives."""
+"""The one atomic writer, safe folder names, and where the cache lives."""
 
 import os
+import re
+import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +14,13 @@ from visionkit.errors import StorageError
 
 StrPath = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
+
+_FORBIDDEN = re.compile('[\x00-\x1f\x7f<>:"/\\\\|?*\ud800-\udfff]')
+# Windows' devices, whatever their suffix, and names that mean something else in a dataset.
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\..*)?|manifest\.jsonl|__macosx", re.IGNORECASE
+)
+_LONGEST = 60  # characters of up to four bytes, in a name of 255
 
 
 def cache_folder() -> Path:
@@ -44,5 +53,15 @@ def replacing(path: StrPath, *, durable: bool = True) -> Iterator[Path]:
 def write_file(path: StrPath, content: bytes | str, *, durable: bool = True) -> Path:
     """Write all of `content` (text as UTF-8), or leave the file as it was."""
     with replacing(path, durable=durable) as partial:
-        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        partial.write_bytes(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
     return Path(path)
+
+
+def folder_name(class_name: str) -> str:
+    """The name itself if it can be a visible folder anywhere, or else a near one."""
+    name = _FORBIDDEN.sub("_", unicodedata.normalize("NFC", class_name)).strip()[:_LONGEST].rstrip(". ")
+    if not name or name[0] == "." or _RESERVED.fullmatch(name):
+        return f"_{name}"[:_LONGEST].rstrip(". ")
+    return name

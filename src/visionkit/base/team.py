@@ -1,10 +1,12 @@
 """The processes that share one job under `torchrun`. A process alone is a team of one, and needs no torch."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from visionkit.errors import TrainingError
 
 T = TypeVar("T")
 
@@ -30,12 +32,21 @@ class Team:
         import torch.distributed
 
         values: list[Any] = [None] * self.size
-        torch.distributed.all_gather_object(values, value)
+        with _reporting_loss_of_contact():
+            torch.distributed.all_gather_object(values, value)
         return values
 
-    def agree(self, value: T) -> T:
-        """The leader's value, for decisions that must not differ between processes."""
-        return self.gather(value if self.leads else None)[0]  # type: ignore[return-value]
+    def lead(self, work: Callable[[], T]) -> T:
+        """Only the leader does `work`, and all get its result. For writing, and for decisions that must agree."""
+        return cast(T, self.gather(work() if self.leads else None)[0])
+
+    def add_up(self, tensor: Any) -> None:
+        """Replace a tensor, in every process, with the sum of theirs."""
+        if self.size > 1:
+            import torch.distributed
+
+            with _reporting_loss_of_contact():
+                torch.distributed.all_reduce(tensor)
 
 
 ALONE = Team()
@@ -66,3 +77,14 @@ def joined_team() -> Iterator[Team]:
     team = Team(torch.distributed.get_rank(), torch.distributed.get_world_size())
     yield team
     team.gather(None)  # Nobody goes on until the leader has written the result.
+
+
+@contextmanager
+def _reporting_loss_of_contact() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise TrainingError(
+            f"Another process of this job failed ({str(error).splitlines()[0]}). See its message, then start "
+            "the job again with --resume (resume=True)."
+        ) from error

@@ -27,11 +27,11 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
 
 
-def some_of(names: Iterable[object], most: int = 5) -> str:
+def some_of(names: Iterable[object], most: int = 5, separator: str = ", ") -> str:
     """The first few names, and how many more there are."""
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + rest
+    return separator.join(listed[:most]) + rest
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

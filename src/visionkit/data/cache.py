@@ -57,7 +57,9 @@ def cached_rows(work: Work, keys: Sequence[str], team: Team = ALONE) -> tuple[Ro
             mine = together[team.share(len(together))]
             done, failed = np.empty(len(mine), work.dtype), {}
             start = 0
-            for batch, reasons in map_in_threads(work.compute, chunks(mine, work.batch), threads=work.threads):
+            for batch, reasons in map_in_threads(
+                work.compute, chunks(mine, work.batch), threads=work.threads
+            ):
                 done[start : start + len(batch)] = batch
                 start += len(batch)
                 failed.update(reasons)
@@ -107,7 +109,10 @@ class _Shelf:
             return
         name = hashlib.sha256("".join(keys).encode()).hexdigest()[:24]
         try:
-            with replacing(self._folder / f"{name}.npz", durable=False) as partial, partial.open("wb") as file:
+            with (
+                replacing(self._folder / f"{name}.npz", durable=False) as partial,
+                partial.open("wb") as file,
+            ):
                 np.savez(file, keys=np.array(keys), rows=values)
         except StorageError as error:
             self._writable = False

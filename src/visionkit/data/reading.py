@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,8 +15,10 @@ from numpy.typing import NDArray
 
 from visionkit.base.team import ALONE, Team
 from visionkit.base.threads import chunks, map_in_threads
+from visionkit.base.vectors import at_most
 from visionkit.data.cache import Work, cached_rows
 from visionkit.data.copies import FINGERPRINT_SHAPE, FINGERPRINT_SIDE, copy_groups, fingerprint
+from visionkit.data.decode import picture_size
 from visionkit.data.rows import Indices, Rows
 from visionkit.data.samples import Problem
 from visionkit.data.splits import join_groups
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
 # Raise this whenever the decoder, the fingerprint or a preset's shrinking gives other pixels.
 PIXELS_VERSION = 1
+_MEASURED = 101
 
 
 @dataclass(frozen=True)
@@ -80,13 +84,14 @@ def read_pictures(dataset: ImageDataset[Any], preset: Preset | None = None, team
     """Decode in threads, through the cache. With a `preset`, the pixels are kept at its size."""
     digests, stamps, failures = _digest_all(dataset)
     fields: list[tuple[Any, ...]] = [("size", np.int32, 2), ("fingerprint", np.uint8, FINGERPRINT_SHAPE)]
-    at_least = (FINGERPRINT_SIDE, FINGERPRINT_SIDE)
+    at_least = preset.least_size if preset else (FINGERPRINT_SIDE, FINGERPRINT_SIDE)
     if preset:
         fields.append(("pixels", np.uint8, preset.stored_shape))
-        at_least = (max(at_least[0], preset.least_size[0]), max(at_least[1], preset.least_size[1]))
     dtype = np.dtype(fields)
     decoding = asdict(dataset.decoding)
-    identity = None if dataset.loader else [PIXELS_VERSION, PIL.__version__, decoding, preset and preset.geometry]
+    identity = (
+        None if dataset.loader else [PIXELS_VERSION, PIL.__version__, decoding, preset and preset.geometry]
+    )
 
     def decode(positions: list[int]) -> tuple[NDArray[Any], dict[int, str]]:
         rows, reasons = np.zeros(len(positions), dtype), {}
@@ -112,6 +117,22 @@ def read_pictures(dataset: ImageDataset[Any], preset: Preset | None = None, team
     return Pictures(usable, [digests[at] for at in kept], identity, rows, np.array(kept, dtype=np.intp))
 
 
+def usual_size(dataset: ImageDataset[Any]) -> tuple[int, int]:
+    """The median height and width of some of the pictures, from their headers."""
+    sizes = []
+    for index in at_most(_MEASURED, len(dataset)).tolist():
+        with suppress(ImageError):
+            sizes.append(
+                dataset.read(index).size if dataset.loader else picture_size(dataset.samples[index].source)
+            )
+    width, height = np.sort(sizes or [(1, 1)], axis=0)[len(sizes) // 2].tolist()
+    return height, width
+
+
+def content_digests(dataset: ImageDataset[Any]) -> list[str]:
+    return _digest_all(dataset)[0]
+
+
 def _stamp(dataset: ImageDataset[Any], position: int) -> tuple[int, int] | None:
     path = dataset.samples[position].path
     try:
@@ -135,7 +156,7 @@ def _digest_all(dataset: ImageDataset[Any]) -> tuple[list[str], list[object], di
             return hashlib.sha256(f"{image.size}".encode() + image.tobytes()).hexdigest()[:32], stamp
         except (OSError, ImageError) as error:
             failures[position] = str(error)
-            return f"unreadable {position}", stamp
+            return f"{position:032x}", stamp
 
     batches = map_in_threads(lambda batch: list(map(digest, batch)), chunks(range(len(dataset)), 256))
     found = [each for batch in batches for each in batch]
@@ -154,8 +175,13 @@ def _problems(dataset: ImageDataset[Any], digests: list[str], failures: dict[int
         elif sample.label is None and labels_of:
             kind, reason = "unlabelled", "It has no label."
         elif len(labels_of.get(digest, ())) > 1:
-            kind, reason = "conflict", f"The same picture is labelled {' and '.join(sorted(labels_of[digest]))}."
+            kind, reason = (
+                "conflict",
+                f"The same picture is labelled {' and '.join(sorted(labels_of[digest]))}.",
+            )
         else:
             continue
-        problems[position] = Problem(name=sample.name, kind=kind, reason=reason)
+        problems[position] = Problem(
+            name=sample.name, kind=kind, reason=reason, path=sample.path, row=sample.row
+        )
     return problems

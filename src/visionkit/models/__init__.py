@@ -1,0 +1,1 @@
+"""Networks: the catalogue, their weights, and their ONNX graphs."""

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 LARGEST_SIDE = 4096
 # A random crop is cut from the whole picture, which is therefore stored larger than the crop.
 _RANDOM_CROP_MARGIN = 1.5
+# A JPEG reduced further while decoding would differ too much from one that is resized.
+_LEAST_DECODED = 128
 _VARIATION_LIMITS = {"shear": 45, "rotate": 180, "zoom": 0.9, "shift": 0.5, "light": 0.9}
+_VARIATIONS = ("random_crop", "mirror", *_VARIATION_LIMITS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +63,8 @@ class Preset:
 
     def __post_init__(self) -> None:
         if self.size is not None and not (
-            len(self.size) == 2 and all(isinstance(side, int) and 0 < side <= LARGEST_SIDE for side in self.size)
+            len(self.size) == 2
+            and all(isinstance(side, int) and 0 < side <= LARGEST_SIDE for side in self.size)
         ):
             raise SettingsError(f"A size is whole numbers from 1 to {LARGEST_SIDE}, not {self.size}.")
         if self.fit not in (None, "squash", "crop", "pad", "own"):
@@ -68,7 +72,9 @@ class Preset:
         if self.resample not in (None, "bicubic", "bilinear"):
             raise SettingsError(f"resample must be 'bicubic' or 'bilinear', not {self.resample!r}.")
         if any(len(values or [0]) not in (1, 3) for values in (self.mean, self.std)) or 0 in (self.std or ()):
-            raise SettingsError(f"mean and std take 1 or 3 numbers, and std no 0: got {self.mean}, {self.std}.")
+            raise SettingsError(
+                f"mean and std take 1 or 3 numbers, and std no 0: got {self.mean}, {self.std}."
+            )
         for name, limit in _VARIATION_LIMITS.items():
             if not 0 <= (getattr(self, name) or 0) <= limit:
                 raise SettingsError(f"{name} must be from 0 to {limit}, not {getattr(self, name)}.")
@@ -94,13 +100,17 @@ class Preset:
 
     def plain(self) -> Preset:
         """The same preparation, with no random variation."""
-        return replace(self, **dict.fromkeys(["random_crop", "mirror", *_VARIATION_LIMITS]))
+        return replace(self, **dict.fromkeys(_VARIATIONS))
 
     def preview(self, images: Sequence[Image.Image], seed: int = 0) -> NDArray[np.uint8]:
         """Pictures as training shows them to the network, before scaling: uint8 `N×H×W×C`."""
         from visionkit.transforms.batches import preview
 
         return preview(self, images, seed)
+
+    @property
+    def varies(self) -> bool:
+        return any(getattr(self, name) for name in _VARIATIONS)
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -131,7 +141,7 @@ class Preset:
     def least_size(self) -> tuple[int, int]:
         """The width and height below which decoding must not shrink a picture."""
         height, width, _ = self.stored_shape
-        return width, height
+        return max(width, _LEAST_DECODED), max(height, _LEAST_DECODED)
 
     def store(self, image: Image.Image) -> NDArray[np.uint8]:
         """An RGB picture as uint8 `H×W×C` of `stored_shape`: the network's view, or all of it for a random crop."""
@@ -139,18 +149,18 @@ class Preset:
         resample = Image.Resampling[(self.resample or "bicubic").upper()]
         if self.grey:
             image = image.convert("L")
+        if self.fit not in ("crop", "pad") or self.random_crop:
+            return np.asarray(image.resize((width, height), resample)).reshape(shape)
         full_width, full_height = image.info.get("full_size", image.size)
-        if self.fit == "crop" and not self.random_crop:
-            scale = max(height / full_height, width / full_width)
+        scale = (max if self.fit == "crop" else min)(height / full_height, width / full_width)
+        across, down = (max(1, int(side * scale + 0.5)) for side in (full_width, full_height))
+        left, top = abs(across - width) // 2, abs(down - height) // 2
+        if self.fit == "crop":
             # Only the part that stays is resized, so a long strip can't swell.
-            across, down = width / (full_width * scale), height / (full_height * scale)
-            left, top = max(0, image.width * (1 - across) / 2), max(0, image.height * (1 - down) / 2)
-            image = image.resize((width, height), resample, (left, top, image.width - left, image.height - top))
-        elif self.fit == "pad":
-            scale = min(height / full_height, width / full_width)
-            inner = image.resize((max(1, round(full_width * scale)), max(1, round(full_height * scale))), resample)
-            image = Image.new(image.mode, (width, height))
-            image.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))
+            x0, x1 = (edge * image.width / across for edge in (left, left + width))
+            y0, y1 = (edge * image.height / down for edge in (top, top + height))
+            image = image.resize((width, height), resample, (x0, y0, x1, y1))
         else:
-            image = image.resize((width, height), resample)
+            inner, image = image.resize((across, down), resample), Image.new(image.mode, (width, height))
+            image.paste(inner, (left, top))
         return np.asarray(image).reshape(shape)

@@ -1,0 +1,1 @@
+"""A trained classifier: load, predict, evaluate, explain, export. It never imports training."""

@@ -1,0 +1,92 @@
+"""Where a model looked: hide one part of the picture at a time, and see how much evidence is lost.
+
+This needs only the model's answers, so it is the same for every kind of network.
+"""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from visionkit.base.text import some_of
+from visionkit.base.threads import chunks, map_in_threads
+from visionkit.errors import SettingsError
+
+if TYPE_CHECKING:
+    from visionkit.classifier.model import Classifier
+    from visionkit.data.decode import ImageSource
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """A heat map for one picture.
+
+    Attributes:
+        image: The part of the picture that the network sees.
+        heat: A small 2-D array over `image`, from 0 to 1: how much each place speaks for `label`.
+        label: The class explained.
+    """
+
+    image: Image.Image
+    heat: NDArray[np.float32]
+    label: str
+
+    def overlay(self) -> Image.Image:
+        """The picture with the heat map laid over it."""
+        from visionkit.pages.report import overlay
+
+        return overlay(self.image, self.heat)
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.overlay().save(file, "PNG")
+        return file.getvalue()
+
+
+def explain(model: Classifier, picture: ImageSource, label: str | None, cells: int) -> Explanation:
+    if not 3 <= cells <= 32:
+        raise SettingsError(f"cells must be from 3 to 32, not {cells}.")
+    if label is not None and label not in model.classes:
+        raise SettingsError(f"The model has no class {label!r}. It has {some_of(model.classes, 12)}.")
+    image, preset, runner = model.preparer.read(picture), model.card.preset, model.runner
+    prepared = model.preparer.prepare(image)
+    index = model.classes.index(label) if label else int(runner(prepared[None])["logits"].argmax())
+
+    def evidence(batch: NDArray[Any]) -> NDArray[Any]:
+        logits = runner(batch if preset else batch.transpose(0, 3, 1, 2).copy())["logits"]
+        return np.asarray(logits[:, index] - logits.mean(axis=1))
+
+    heat = _occlusion_heat(prepared if preset else prepared.transpose(1, 2, 0), evidence, cells)
+    if preset and preset.fit in ("crop", "pad"):
+        image = Image.fromarray(prepared[..., 0] if preset.grey else prepared).convert("RGB")
+    return Explanation(image=image, heat=heat, label=model.classes[index])
+
+
+def _occlusion_heat(
+    picture: NDArray[Any], evidence: Callable[[NDArray[Any]], NDArray[Any]], cells: int
+) -> NDArray[np.float32]:
+    """`cells×cells` heat for an `H×W×C` picture, from hiding each square of two by two cells."""
+    rows, columns = (np.linspace(0, side, cells + 1).round().astype(int) for side in picture.shape[:2])
+    fill = np.median(picture[::4, ::4], axis=(0, 1))
+
+    def hidden(corners: list[tuple[int, int]]) -> NDArray[Any]:
+        batch = np.repeat(picture[None], len(corners), axis=0)
+        for each, (row, column) in zip(batch, corners, strict=True):
+            each[rows[row] : rows[row + 2], columns[column] : columns[column + 2]] = fill
+        return evidence(batch)
+
+    corners = list(product(range(cells - 1), range(cells - 1)))
+    losses = evidence(picture[None]) - np.concatenate(list(map_in_threads(hidden, chunks(corners, 4))))
+    total, cover = np.zeros((2, cells, cells), np.float32)
+    for (row, column), loss in zip(corners, losses, strict=True):
+        total[row : row + 2, column : column + 2] += loss
+        cover[row : row + 2, column : column + 2] += 1
+    heat = np.maximum(total / cover, 0)
+    return np.asarray(heat / max(heat.max(), 1e-12), np.float32)

@@ -1,0 +1,147 @@
+"""What `predict` returns, and the files that can be made from it."""
+
+import csv
+import filecmp
+import io
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import overload
+
+from visionkit.base.files import StrPath, folder_name, replacing, write_file
+from visionkit.base.text import counted, spreadsheet_text
+from visionkit.errors import DataError
+
+_SHOWN_IN_A_NOTEBOOK = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """The answer for one picture.
+
+    Attributes:
+        path: The picture's file; None for a picture in memory.
+        name: The picture as it was named in its list or folder.
+        label: The likeliest class; None if the picture can't be read.
+        probability: That class's calibrated probability.
+        probabilities: Every class's probability, by name.
+        unfamiliar: Whether the picture is unlike those trained on, so that the label means little. None if the
+            model had too few pictures to tell.
+        unfamiliarity: The distance behind `unfamiliar`, which is true above 1.
+        error: Why the picture can't be read.
+    """
+
+    path: Path | None
+    name: str
+    label: str | None = None
+    probability: float | None = None
+    probabilities: dict[str, float] = field(default_factory=dict, repr=False)
+    unfamiliar: bool | None = None
+    unfamiliarity: float | None = field(default=None, repr=False)
+    error: str | None = None
+
+    def __str__(self) -> str:
+        if self.error:
+            return f"error: {self.error}"
+        return f"{self.label} {self.probability:.1%}{' (unfamiliar)' if self.unfamiliar else ''}"
+
+    def copy_into(self, folder: StrPath) -> Path | None:
+        """Copy the picture into `folder/LABEL`, or `folder/_unfamiliar`, never over another file."""
+        if self.path is None or self.label is None:
+            return None
+        place = Path(folder, "_unfamiliar" if self.unfamiliar else folder_name(self.label))
+        for number in count(1):
+            target = place / (
+                self.path.name if number == 1 else f"{self.path.stem} ({number}){self.path.suffix}"
+            )
+            if not target.exists():
+                with replacing(target, durable=False) as partial:
+                    shutil.copyfile(self.path, partial)
+                break
+            if filecmp.cmp(self.path, target, shallow=False):
+                break
+        return target
+
+
+class Predictions(Sequence[Prediction]):
+    """One `Prediction` for each input, in order."""
+
+    def __init__(self, predictions: Iterable[Prediction], classes: Sequence[str]) -> None:
+        self._all = list(predictions)
+        self._classes = classes
+
+    @overload
+    def __getitem__(self, index: int) -> Prediction: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Predictions": ...
+    def __getitem__(self, index: int | slice) -> "Prediction | Predictions":
+        return Predictions(self._all[index], self._classes) if isinstance(index, slice) else self._all[index]
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def __repr__(self) -> str:
+        return f"<{counted(len(self), 'prediction')}: {self._tally()}>"
+
+    def to_csv(self, path: StrPath, *, probabilities: bool = False) -> Path:
+        """Write `path,label,probability,unfamiliar,error`, and on request a column for each class."""
+        return write_table(path, table_rows(self, self._classes if probabilities else ()))
+
+    def to_submission(
+        self, path: StrPath, *, header: tuple[str, str] = ("Image", "Class"), probabilities: bool = False
+    ) -> Path:
+        """Write a competition's file: each picture's name as it was listed, and its class."""
+        rows = submission_rows(self, header, self._classes if probabilities else ())
+        return write_table(path, rows, for_excel=False)
+
+    def _tally(self) -> dict[str, int]:
+        return dict(Counter(each.label or "unreadable" for each in self).most_common(_SHOWN_IN_A_NOTEBOOK))
+
+    def _repr_html_(self) -> str:
+        from visionkit.data.decode import load_image
+        from visionkit.pages.notebook import gallery_html
+
+        pictures = []
+        for each in self._all[:_SHOWN_IN_A_NOTEBOOK]:
+            try:
+                if each.path:
+                    pictures.append((load_image(each.path, at_least=(160, 160)), f"{each.name}: {each}"))
+            except DataError:
+                continue
+        facts = {label: f"{number:,}" for label, number in self._tally().items()}
+        return gallery_html(counted(len(self), "prediction"), facts, pictures)
+
+
+def table_rows(predictions: Iterable[Prediction], classes: Sequence[str]) -> Iterator[list[str]]:
+    yield ["path", "label", "probability", "unfamiliar", "error", *(f"p({name})" for name in classes)]
+    for each in predictions:
+        unfamiliar = "" if each.unfamiliar is None else str(each.unfamiliar).lower()
+        cells = [str(each.path or each.name), each.label or "", _number(each.probability), unfamiliar]
+        yield [*cells, each.error or "", *(_number(each.probabilities.get(name)) for name in classes)]
+
+
+def submission_rows(
+    predictions: Iterable[Prediction], header: tuple[str, str], classes: Sequence[str]
+) -> Iterator[list[str]]:
+    yield [*header, *classes]
+    for each in predictions:
+        yield [each.name, each.label or "", *(_number(each.probabilities.get(name)) for name in classes)]
+
+
+def csv_lines(rows: Iterable[list[str]]) -> Iterator[str]:
+    for row in rows:
+        csv.writer(line := io.StringIO()).writerow(map(spreadsheet_text, row))
+        yield line.getvalue()
+
+
+def write_table(path: StrPath, rows: Iterable[list[str]], *, for_excel: bool = True) -> Path:
+    """Write CSV in UTF-8. Excel needs a byte-order mark to read text beyond ASCII; a judging script doesn't."""
+    content = "".join(csv_lines(rows))
+    return write_file(path, "\ufeff" + content if for_excel and not content.isascii() else content)
+
+
+def _number(probability: float | None) -> str:
+    return "" if probability is None else f"{probability:.6f}"

@@ -1,0 +1,55 @@
+"""Gather what the report shows."""
+
+from pathlib import Path
+from typing import Any
+
+from visionkit.classifier.familiarity import FALSE_ALARMS, FEWEST_HELD_OUT
+from visionkit.classifier.model import Classifier
+from visionkit.data.dataset import ImageDataset
+from visionkit.errors import ImageError
+from visionkit.metrics.evaluation import Evaluation
+from visionkit.pages.report import Mistake, write_report
+
+# Heat maps cost about 150 predictions in all.
+_MISTAKES = 6
+_CELLS = 6
+
+NO_THRESHOLD = (
+    f"Unfamiliar pictures can't be flagged: that takes at least {FEWEST_HELD_OUT} held-out pictures."
+)
+
+
+def write_model_report(
+    path: Path,
+    model: Classifier,
+    evaluation: Evaluation | None,
+    scored: ImageDataset[Any],
+    trained_on: ImageDataset[Any] | None = None,
+) -> None:
+    """`scored` holds the evaluation's pictures, in its order."""
+    mistakes = []
+    for wrong in evaluation.worst_errors(_MISTAKES) if evaluation else []:
+        try:
+            shown = model.explain(scored.samples[wrong.index].source, wrong.predicted, cells=_CELLS)
+        except ImageError:  # The file has gone since it was scored.
+            continue
+        answer = {name: getattr(wrong, name) for name in ("name", "truth", "predicted", "probability")}
+        mistakes.append(Mistake(image=shown.image, heat=shown.heat, **answer))
+    threshold = f"Flagged, with about {FALSE_ALARMS:.0%} false alarms."
+    write_report(
+        path,
+        title="Training report" if trained_on else "Evaluation",
+        evaluation=evaluation,
+        recipe=model.card.recipe,
+        facts={
+            "Network": model.card.architecture,
+            "Input": "{1}×{2} pixels, {3}".format(
+                *model.card.input_shape, "grey" if model.card.input_shape[0] == 1 else "colour"
+            ),
+            "Unfamiliar pictures": threshold if model.familiarity else NO_THRESHOLD,
+        },
+        class_counts=trained_on.class_counts if trained_on else {},
+        left_out=[(problem.name, problem.reason) for problem in trained_on.problems] if trained_on else [],
+        history=model.history,
+        mistakes=mistakes,
+    )

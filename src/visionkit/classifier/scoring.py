@@ -1,0 +1,90 @@
+"""Score a classifier on labelled pictures."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from visionkit.base.files import StrPath
+from visionkit.base.progress import say
+from visionkit.base.text import some_of
+from visionkit.classifier.inputs import Input
+from visionkit.classifier.model import Classifier
+from visionkit.data.dataset import ImageDataset
+from visionkit.data.opening import open_dataset
+from visionkit.data.reading import content_digests
+from visionkit.errors import DataError
+from visionkit.metrics.evaluation import Evaluation
+
+
+def as_dataset(data: ImageDataset[Any] | StrPath) -> ImageDataset[Any]:
+    if isinstance(data, str | os.PathLike):
+        return open_dataset(data)
+    if not isinstance(data, ImageDataset):
+        raise DataError(
+            f"A {type(data).__name__} is not a dataset. Pass a path, or what visionkit.open_dataset returns; "
+            "that also takes pictures in memory, with labels=."
+        )
+    return data
+
+
+def labels_among(classes: list[str], dataset: ImageDataset[Any]) -> NDArray[np.int64]:
+    """Each sample's class as an index into `classes`, matched by name; -1 where it has none."""
+    index_of: dict[str | None, int] = {None: -1} | {name: index for index, name in enumerate(classes)}
+    if unknown := [name for name, count in dataset.class_counts.items() if count and name not in index_of]:
+        raise DataError(
+            f"{dataset.origin} has classes that the model lacks: {some_of(map(repr, unknown))}. The model's are "
+            f"{some_of(map(repr, classes), 12)}. Rename them with --names (names=), or leave them out."
+        )
+    return np.array([index_of[sample.label] for sample in dataset.samples], np.int64)
+
+
+def evaluate(model: Classifier, data: ImageDataset[Any] | StrPath, report: StrPath | None) -> Evaluation:
+    dataset = as_dataset(data)
+    if len(splits := dataset.splits) > 1:
+        side = "test" if "test" in splits else "val"
+        say(f"Scoring the {side} side of {dataset.origin}.")
+        dataset = splits[side]
+    truth = labels_among(model.classes, dataset)
+    if not (truth >= 0).any():
+        raise DataError(f"{dataset.origin} has no labels to score against. Use predict for it.")
+    answers = model.predict(Input(sample.name, sample.source) for sample in dataset.samples)
+    left_out = [(problem.name, problem.reason) for problem in dataset.problems]
+    scored = []
+    for at, answer in enumerate(answers):
+        if answer.error or truth[at] < 0:
+            left_out.append((answer.name, answer.error or "It has no label."))
+        else:
+            scored.append(at)
+    dataset = dataset.subset(scored)
+    evaluation = Evaluation(
+        classes=model.classes,
+        truth=truth[scored],
+        probabilities=np.array([list(answers[at].probabilities.values()) for at in scored]),
+        names=[sample.name for sample in dataset.samples],
+        left_out=left_out,
+        caveat=_caveat(model, dataset),
+    )
+    if report is not None:
+        from visionkit.classifier.reporting import write_model_report
+
+        write_model_report(Path(report), model, evaluation, dataset)
+    return evaluation
+
+
+def _caveat(model: Classifier, dataset: ImageDataset[Any]) -> str:
+    """Say so if the model has met these very files."""
+    marks = marks_of(content_digests(dataset))
+    notes = [
+        f"{count:,} of these pictures were {use}"
+        for role, use in (("fitted", "trained on"), ("held_out", "used to choose and calibrate the model"))
+        if (count := np.isin(marks, model.seen.get(role, marks[:0])).sum())
+    ]
+    return f"{', and '.join(notes)}, so the score flatters it." if notes else ""
+
+
+def marks_of(digests: list[str]) -> NDArray[np.int64]:
+    """Short forms of content digests: enough to recognise a file, and nothing to rebuild it from."""
+    return np.array([int(digest[:15], 16) for digest in digests], np.int64)

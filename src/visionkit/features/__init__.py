@@ -1,0 +1,1 @@
+"""Frozen pretrained features, and the head that is solved on them. Nothing here imports torch."""

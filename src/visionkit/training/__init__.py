@@ -1,0 +1,1 @@
+"""Training: the recipes, the one loop, and checkpoints."""

@@ -1,0 +1,200 @@
+"""The Trainer."""
+
+from __future__ import annotations
+
+import copy
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from visionkit.base.files import StrPath
+from visionkit.base.progress import quietly, say
+from visionkit.base.team import Team, joined_team, leads_job
+from visionkit.base.text import some_of
+from visionkit.classifier.folder import CARD_FILE, REPORT_FILE, write_folder
+from visionkit.classifier.model import Classifier, open_folder
+from visionkit.classifier.reporting import NO_THRESHOLD, write_model_report
+from visionkit.classifier.scoring import as_dataset, labels_among
+from visionkit.data.dataset import ImageDataset
+from visionkit.data.opening import require_trainable
+from visionkit.data.reading import read_pictures
+from visionkit.data.splits import fold_indices
+from visionkit.errors import SettingsError, VisionkitError
+from visionkit.metrics.evaluation import Evaluation
+from visionkit.training.automatic import fit_automatically
+from visionkit.training.balancing import target_counts
+from visionkit.training.job import Job, Outcome
+from visionkit.training.run_folder import RunFolder
+from visionkit.training.settings import Settings
+from visionkit.transforms import Preset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trainer(Settings):
+    """Makes classifiers. With no arguments it follows the automatic recipe; whatever you set is obeyed.
+
+    Attributes:
+        model: A network's name, your own `nn.Module` (trained in place), or a `Classifier` to train on from.
+        weights: "pretrained"; None to train from scratch; a file or folder of downloaded weights; or a model
+            folder or checkpoint to train on from.
+        freeze: How much of a pretrained network stays fixed: True (all but the last layer), False, or a share.
+            Unless given, 0.7 on a CPU and nothing on a GPU.
+        preset: How pictures are prepared and varied. See `visionkit.transforms`.
+        quality: "fast", "balanced" or "best": how much time to spend where the choice is left open.
+        time_limit: Seconds for the whole of `fit`. Such a run need not repeat exactly.
+        epochs: The length, in passes over the pictures.
+        steps: The length, in batches.
+        batch_size: Pictures in each step, over all processes together.
+        optimizer: "sgd", "adam", "adamw" (the default), an optimiser of your own module's parameters, or a
+            function from parameters to one.
+        learning_rate: The highest rate.
+        momentum: For "sgd"; 0.9 unless given.
+        weight_decay: 0.05 for "adamw" and 0 for the others, unless given.
+        loss: "cross_entropy", "squared_error" (of the softmax against one-hot), or a function from logits and
+            class indices to the batch's mean loss.
+        schedule: "cosine" (the default, with a warm-up), "constant", "plateau", or a `Plateau`.
+        early_stopping: An `EarlyStopping`.
+        balance: "weights", "oversample" (to the largest class), or a count for each class by name.
+        validation: The share or number of pictures to hold out of a network's training, where `fit` is given no
+            validation set. Unless given, a tenth, from 30 to 3,000 pictures.
+        callbacks: `Callback`s.
+        seed: The same seed gives the same model on one CPU.
+        device: "cpu", "cuda", "cuda:1" or "mps". Unless given, a GPU if there is one.
+        out: A folder for the model, its report and its checkpoints.
+        keep_checkpoints: Keep this many of the latest epochs, besides the best and the last.
+        resume: Go on with the run in `out`.
+        overwrite: Write to `out` even if it holds something.
+        quiet: Show no progress or messages.
+    """
+
+    def fit(
+        self, train: ImageDataset[Any] | StrPath, val: ImageDataset[Any] | StrPath | None = None
+    ) -> Classifier:
+        """Train a classifier. Without `val`, it validates by itself.
+
+        Of a dataset with splits, the train side is fitted, the val side validates, and the test side is not read.
+        """
+        started = time.monotonic()
+        with quietly(self.quiet or not leads_job()), joined_team() as team:
+            job = self._job(as_dataset(train), None if val is None else as_dataset(val), team, started)
+            return _fit(job).model if self.out is None else _fit_in_folder(job, Path(self.out))
+
+    def cross_validate(self, data: ImageDataset[Any] | StrPath, folds: int = 5) -> Evaluation:
+        """Score every picture by a model that was fitted without it, its copies and its group."""
+        if not isinstance(self.optimizer, str | None) and not callable(self.optimizer):
+            raise SettingsError("Each fold needs a new optimiser: give optimizer= a function that makes one.")
+        pictures = read_pictures(as_dataset(data))
+        dataset = pictures.dataset
+        require_trainable(dataset)
+        dataset = dataset.subset(range(len(dataset)))
+        dataset.samples = [replace(sample, split=None) for sample in dataset.samples]
+        fold_of = fold_indices(dataset.labels, pictures.groups, pictures.digests, folds, self.seed)
+        probabilities = np.zeros((len(dataset), len(dataset.classes)))
+        for fold in np.unique(fold_of):
+            fresh = self.model if isinstance(self.model, Classifier) else copy.deepcopy(self.model)
+            trainer = replace(self, model=fresh, out=None, resume=False, keep_checkpoints=0)
+            model = trainer.fit(dataset.subset(np.flatnonzero(fold_of != fold)))
+            with quietly(self.quiet):
+                answers = model.predict(dataset.subset(np.flatnonzero(fold_of == fold)))
+            probabilities[fold_of == fold] = [
+                [each.probabilities[name] for name in dataset.classes] for each in answers
+            ]
+        return Evaluation(
+            classes=dataset.classes,
+            truth=dataset.labels,
+            probabilities=probabilities,
+            names=[sample.name for sample in dataset.samples],
+            left_out=[(problem.name, problem.reason) for problem in dataset.problems],
+        )
+
+    def _job(
+        self, train: ImageDataset[Any], val: ImageDataset[Any] | None, team: Team, started: float
+    ) -> Job:
+        splits = train.splits
+        if "train" in splits:
+            train, val = splits["train"], splits.get("val") if val is None else val
+        if val is not None and len(val_splits := val.splits) > 1:
+            val = val_splits.get("val") or val_splits["test"]
+        require_trainable(train)
+        if train.target_transform:
+            raise SettingsError(
+                "fit takes classes by name, so a target_transform would be lost. Use names= or loss=."
+            )
+        settings: Settings = self
+        if isinstance(train.transform, Preset):
+            settings = replace(self, preset=train.transform + (self.chosen_preset or Preset()))
+            train = train.with_transform(None)
+        elif train.transform and self.preset:
+            raise SettingsError(
+                "The dataset has your own transform, so preset= would be ignored. Give only one."
+            )
+        earlier = self._earlier()
+        if earlier:
+            train = train.with_decoding(earlier.card.decoding)
+        if val is not None:
+            val = _like(train, val)
+        job = Job(settings, train, val, team, started, earlier)
+        for side in filter(None, (train, val)):
+            labels_among(job.classes, side)
+        target_counts(self.balance, job.classes, train.labels.clip(0))
+        return job
+
+    def _earlier(self) -> Classifier | None:
+        if isinstance(self.model, Classifier):
+            return self.model
+        folder = self.local_weights
+        return open_folder(folder) if folder and (folder / CARD_FILE).exists() else None
+
+
+def _like(train: ImageDataset[Any], val: ImageDataset[Any]) -> ImageDataset[Any]:
+    """Validation pictures are read and prepared as training pictures are, unless they say how."""
+    own = None if isinstance(val.transform, Preset) else val.transform
+    if own and not train.transform:
+        raise SettingsError("Only the validation set has your own transform. Give the training set one too.")
+    val = val.with_decoding(train.decoding).with_transform(own or train.transform)
+    val.loader = val.loader or train.loader
+    return val
+
+
+def _fit(job: Job) -> Outcome:
+    if job.settings.automatic and not job.earlier and not job.train.transform:
+        outcome = fit_automatically(job)
+    else:
+        from visionkit.training.neural import fit_network
+
+        outcome = fit_network(job)
+    model, scored = outcome.model, outcome.model.validation
+    say(
+        f"Chose {model.card.recipe}"
+        + (f": {scored.accuracy:.1%} right on held-out pictures." if scored else ".")
+    )
+    held_counts = outcome.held.dataset.class_counts
+    if untested := [name for name in job.classes if not held_counts.get(name)]:
+        say(f"Untested, for lack of held-out pictures: {some_of(untested)}.")
+    if not model.familiarity:
+        say(NO_THRESHOLD)
+    return outcome
+
+
+def _fit_in_folder(job: Job, folder: Path) -> Classifier:
+    team = job.team
+    run = RunFolder(folder, job.settings) if team.leads else None
+    transform = (job.val or job.train).transform
+    if team.lead(lambda: run and run.begin(job.train, job.val)):
+        say(f"The run in {folder} had finished already.")
+        return replace(team.lead(lambda: open_folder(folder)), transform=transform, loader=job.train.loader)
+    try:
+        outcome = _fit(job)
+    except VisionkitError:
+        if run:
+            run.withdraw()
+        raise
+    if run:
+        model = outcome.model
+        write_folder(folder, model.card, model.parts)
+        write_model_report(folder / REPORT_FILE, model, model.validation, outcome.held.dataset, job.train)
+        run.finish()
+    return outcome.model
