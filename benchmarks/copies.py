@@ -71,9 +71,7 @@ def find_copies(folder: Path) -> tuple[list[list[str]], float, float]:
 
 def score(tool: str, sets: list[list[str]], seconds: float, planted: set[frozenset[str]]) -> None:
     found = {frozenset(Path(name).name for name in pair) for each in sets for pair in combinations(each, 2)}
-    print(
-        f"{tool}: {len(found & planted)} of {PLANTED} found, {len(found - planted)} other pairs, {seconds:.1f} s"
-    )
+    print(f"{tool}: {len(found & planted)} of {PLANTED} found, {len(found - planted)} false, {seconds:.1f} s")
 
 
 def planted(arguments: argparse.Namespace, folder: Path) -> None:

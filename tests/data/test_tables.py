@@ -1,4 +1,7 @@
 import contextlib
+import os
+import subprocess
+import sys
 
 import openpyxl
 import pytest
@@ -81,6 +84,14 @@ def test_other_encodings_are_never_guessed(root, encoding, label):
     assert open_dataset(path, encoding=encoding).classes == [label]
 
 
+def test_an_ascii_locale_gives_the_same_samples(tmp_path):
+    path = write(put(tmp_path, "图/猫1.jpg") / "a.csv", "图/猫1.jpg,猫")
+    code = "import sys, visionkit; print(ascii(visionkit.open_dataset(sys.argv[1]).class_counts))"
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    output = subprocess.check_output([sys.executable, "-c", code, path], env=os.environ | locale, text=True)
+    assert output.strip() == ascii({"猫": 1})
+
+
 def test_a_workbook_reads_as_it_is_shown(root):
     book = openpyxl.Workbook()
     for row in [["Pets"], [], ["id", "label"], [7, 1.0], ["b2", "NA"]]:
@@ -106,7 +117,7 @@ def test_cells_stay_text(tmp_path):
 
 def test_numbers_that_are_also_file_names_confuse_nothing(tmp_path):
     put(tmp_path, "0.jpg", "1.jpg", "2.jpg")
-    for text in (",id,label\n0,2,0\n1,1,1\n2,0,1", "Title\nid,0,1\n2,1,0\n1,0,1\n0,0,1"):
+    for text in ("2,0\n1,1\n0,1", ",id,label\n0,2,0\n1,1,1\n2,0,1", "Title\nid,0,1\n2,1,0\n1,0,1\n0,0,1"):
         assert labels_of(opened(tmp_path, text)) == {"2": "0", "1": "1", "0": "1"}
 
 
@@ -142,6 +153,11 @@ def test_columns_can_be_chosen(root):
 def test_a_missing_first_row_is_reported(root, header, suffix):
     data = opened(root, f"{header}006{suffix},bird\n007{suffix},cat\nb2{suffix},dog")
     assert problems_of(data) == [(f"006{suffix}", "missing", 2 if header else 1)]
+
+
+def test_another_suffix_is_suggested_and_never_taken(root):
+    (problem,) = opened(root, "007.jpg,cat\nb2.png,dog").problems
+    assert str(problem) == 'labels.csv, row 2: "b2.png" does not exist. Did you mean "b2.jpg"?'
 
 
 def test_a_file_listed_twice(root):

@@ -53,8 +53,7 @@ class _Sketches:
     def noise(self, one: Indices, other: Indices) -> Floats:
         """How far `one` may be from `other` and still be its copy."""
         share = _NOISE_SHARE + self.is_shrunk(one, other) * (_SHRINKING_SHARE / self.sides[one])
-        noise: Floats = _NOISE_FLOOR + share * self.contrasts[one]
-        return noise
+        return np.asarray(_NOISE_FLOOR + share * self.contrasts[one], np.float32)
 
 
 def fingerprint(image: Image.Image) -> NDArray[np.uint8]:

@@ -220,4 +220,4 @@ def _deep_colour(source: ImageSource, image: Image.Image) -> NDArray[np.uint16] 
             for tile in tiles
             for args in [tile.args]
         ]
-        return np.asarray(image).astype(np.uint16) << 8 | np.asarray(again)
+        return np.asarray(np.asarray(image, np.uint16) * 256 + np.asarray(again), np.uint16)

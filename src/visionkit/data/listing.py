@@ -10,7 +10,7 @@ from visionkit.base.text import counted, did_you_mean, some_of
 from visionkit.contracts.label_format import Entry, LabelFormat, LabelSource
 from visionkit.data.archives import unpacked
 from visionkit.data.layout import Part, parts_of
-from visionkit.data.names import composed, has_picture_suffix, natural_order
+from visionkit.data.names import composed, has_picture_suffix, natural_order, without_suffix
 from visionkit.data.resolve import Resolver
 from visionkit.data.samples import Problem, Sample
 from visionkit.data.walk import picture_names
@@ -148,17 +148,18 @@ def _read(format: Provided[LabelFormat], part: Part) -> Listed:
     resolver = Resolver(source, part.split)
     if not walked:
         resolver.choose_folder([entry.name for entry in entries])
+    labels = {label: composed(label) for label in {entry.label for entry in entries} if label}
     listed: Listed = []
     for entry in entries:
         name = entry.name if walked else entry.name.replace("\\", "/")
         files = [source.path / name] if walked else resolver.find(name)
         if len(files) != 1:
-            listed.append(_not_found(source, entry, name, files))
+            listed.append(_not_found(source, entry, name, resolver))
             continue
         listed.append(
             Sample(
                 path=files[0],
-                label=composed(entry.label) if entry.label else None,
+                label=labels[entry.label] if entry.label else None,
                 name=name,
                 split=entry.split or part.split,
                 group=entry.group,
@@ -169,13 +170,16 @@ def _read(format: Provided[LabelFormat], part: Part) -> Listed:
     return listed
 
 
-def _not_found(source: LabelSource, entry: Entry, name: str, files: list[Path]) -> Problem:
+def _not_found(source: LabelSource, entry: Entry, name: str, resolver: Resolver) -> Problem:
     place = f"{source.path.name}, row {entry.row}" if entry.row else source.path.name
-    if files:
+    hint = ""
+    if files := resolver.find(name):
         kind, reason = "ambiguous", f'"{name}" could be {" or ".join(map(str, files))}'
     else:
         kind, reason = "missing", f'"{name}" does not exist' if name else "it names no picture"
-    return Problem(name=name, kind=kind, reason=f"{place}: {reason}.", row=entry.row)
+        if near := resolver.find(without_suffix(name)):
+            hint = f' Did you mean "{near[0].name}"?'
+    return Problem(name=name, kind=kind, reason=f"{place}: {reason}.{hint}", row=entry.row)
 
 
 def _require_most(source: LabelSource, listed: Listed, resolver: Resolver) -> None:
@@ -189,7 +193,7 @@ def _require_most(source: LabelSource, listed: Listed, resolver: Resolver) -> No
         )
     tried = some_of((folder.path / row.name[:200] for row in lost[:3] for folder in resolver.folders[:2]), 6)
     raise DataError(
-        f"{source.path}: {len(lost):,} of its {counted(len(listed), 'picture')} can't be found, from row "
-        f"{lost[0].row or 1} on. Tried {tried}, and the folders nearby. "
+        f"{source.path}: {len(lost):,} of its {counted(len(listed), 'picture')} can't be found. "
+        f"{lost[0].reason[:300]} Tried {tried}, and the folders nearby. "
         "Name the pictures' folder with images= (--images)."
     )

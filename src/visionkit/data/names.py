@@ -1,5 +1,6 @@
 """What the names of files and folders say."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ _SUFFIXES = (
 )
 PICTURE_SUFFIX = rf"\.(?i:{_SUFFIXES})"
 _PICTURE_ENDINGS = frozenset(_SUFFIXES.split("|"))
+_RAW_BYTES = re.compile("[\udc80-\udcff]+")  # How Python hands over UTF-8 names in an ASCII locale.
 _JUNK = {
     "__macosx",
     "__pycache__",
@@ -51,12 +53,13 @@ def split_named(name: str) -> str | None:
 
 def composed(name: str) -> str:
     """One spelling of accents: macOS stores them apart from their letters."""
+    name = _RAW_BYTES.sub(lambda raw: os.fsencode(raw[0]).decode(errors="surrogateescape"), name)
     return unicodedata.normalize("NFC", name)
 
 
 def folded(name: str) -> str:
     """Equal for names that differ only in letter case, letter width or how accents are composed."""
-    return unicodedata.normalize("NFKC", name).casefold()
+    return unicodedata.normalize("NFKC", name if name.isascii() else composed(name)).casefold()
 
 
 def natural_order(names: Iterable[str]) -> list[str]:

@@ -104,12 +104,12 @@ class Resolver:
 
     @cached_property
     def _above(self) -> list[Folder]:
-        """For a label file in a folder of its own: the parent, and picture folders in that."""
+        """For a label file in a folder of its own: the folders above, and picture folders beside it."""
         if self._source.images:
             return []
         parent = self._home.folders("..")[0]
         beside = [folder for folder in parent.subfolders() if _PICTURE_FOLDER.search(folder.path.name)]
-        return [parent, *beside]
+        return [parent, *beside, *parent.folders(".."), *parent.folders("../..")]
 
     def exists(self, name: str) -> bool:
         """Whether a name fits a file in any place where the pictures may be."""

@@ -87,7 +87,7 @@ def fold_indices(labels: ArrayLike, groups: ArrayLike, keys: Sequence[str], fold
 
 
 def join_groups(copy_ids: ArrayLike, user_groups: Sequence[Hashable | None]) -> Indices:
-    """A group id per picture, shared by copies, by a user's groups and by their chains."""
+    """A group id for each picture, shared by copies, by a user's groups and by their chains."""
     links = []
     for ids in (np.asarray(copy_ids).tolist(), user_groups):
         first: dict[Hashable, int] = {}
@@ -119,7 +119,7 @@ def _held_count(held_out: float | int, count: int) -> int:
     if 0 < held_out < 1:
         return max(1, round(held_out * count))
     raise SettingsError(
-        f"Hold out a fraction between 0 and 1, or a whole number below the {count:,} pictures, not {held_out}."
+        f"Hold out a fraction between 0 and 1, or a count below the {count:,} pictures, not {held_out}."
     )
 
 

@@ -23,7 +23,7 @@ _LABEL = re.compile(
 )
 _SPLIT = re.compile(r"split|subset|set|dataset|partition|fold|usage|划分")
 _INDEX = re.compile(r"|unnamed\d+|index|idx|row|no|序号|编号")
-_NEVER_LABEL = re.compile(r"id|width|height|size|url|date|time|notes?|comments?|备注")
+_NEVER_LABEL = re.compile(r"id|width|height|url|date|time|notes?|comments?|备注")
 _TRUTHS = {"": "0", "false": "0", "true": "1"}
 
 
@@ -165,6 +165,7 @@ class _Table:
             return (headed or [0])[0]
         if not any(map(has_picture_suffix, (cell for at in fitting for cell in self.columns[at]))):
             # Numbers in any column may happen to be the names of files.
+            fitting = [at for at in fitting if hits[at] == max(hits) or self._is_index(hits.index(max(hits)))]
             fitting = (
                 [at for at in headed if hits[at]]
                 or [at for at in fitting if not self._is_index(at)]
