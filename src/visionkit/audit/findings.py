@@ -1,0 +1,154 @@
+"""What `check` found."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from visionkit.base.text import counted, printable, some_of
+from visionkit.data.samples import Problem, Sample
+
+FORMAT = 1
+_UNEVEN = 5  # The largest class over the smallest.
+_FEW = 10
+_EXAMPLES = 3
+
+Group = tuple[Sample, ...]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Doubt:
+    """How a picture's label compares with the best other class, by a fit that never saw the picture.
+
+    Attributes:
+        sample: The picture, with its label.
+        label_probability: The probability of that label.
+        suggested: The likeliest of the other classes.
+        probability: The probability of `suggested`.
+    """
+
+    sample: Sample
+    label_probability: float
+    suggested: str
+    probability: float
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Audit:
+    """The result of `check`. Printing it gives a summary. Pictures that were reviewed earlier are not listed.
+
+    Attributes:
+        origin: Where the pictures came from.
+        count: The number of readable pictures.
+        class_counts: How many of them each class has.
+        problems: Missing and unreadable files, and rows that can't be used.
+        suspects: Labels that are probably wrong, the most doubtful first.
+        ranking: Every label that could be tested, the most doubtful first.
+        misfits: Pictures that are unlike all the classes, the strangest first.
+        conflicts: Groups of copies with different labels.
+        leaks: Copies, or pictures of one `group`, that lie in more than one split.
+        copies: The other groups of copies. In every group, the largest picture comes first.
+        tiny: Pictures that are far smaller than the others.
+        blank: Pictures of one colour.
+        skipped: Which checks could not be done, and why.
+    """
+
+    origin: str
+    count: int
+    class_counts: dict[str, int]
+    problems: list[Problem]
+    suspects: list[Doubt]
+    ranking: list[Doubt]
+    misfits: list[Sample]
+    conflicts: list[Group]
+    leaks: list[Group]
+    copies: list[Group]
+    tiny: list[Sample]
+    blank: list[Sample]
+    skipped: list[str]
+
+    @property
+    def imbalance(self) -> list[str]:
+        """A sentence if the classes are very uneven, and one if some have too few pictures."""
+        counts = {name: count for name, count in self.class_counts.items() if count}
+        remarks = []
+        if counts and max(counts.values()) >= _UNEVEN * min(counts.values()):
+            most, least = max(counts, key=counts.__getitem__), min(counts, key=counts.__getitem__)
+            remarks.append(
+                f"The classes are uneven: {most} has {counts[most]:,} pictures and {least} has "
+                f"{counts[least]:,}. Add pictures, or train with --balance weights."
+            )
+        if few := [f"{name} ({count})" for name, count in self.class_counts.items() if count < _FEW]:
+            remarks.append(f"Classes with fewer than {_FEW} pictures: {some_of(few)}.")
+        return remarks
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as plain data for JSON."""
+        return {
+            "format": FORMAT,
+            "origin": self.origin,
+            "count": self.count,
+            "class_counts": self.class_counts,
+            "imbalance": self.imbalance,
+            "skipped": self.skipped,
+            "problems": [
+                {"name": each.name, "kind": each.kind, "reason": each.reason, "row": each.row}
+                for each in self.problems
+            ],
+            "suspects": list(map(_plain_doubt, self.suspects)),
+            "misfits": list(map(_plain, self.misfits)),
+            "conflicts": [list(map(_plain, group)) for group in self.conflicts],
+            "leaks": [list(map(_plain, group)) for group in self.leaks],
+            "copies": [list(map(_plain, group)) for group in self.copies],
+            "tiny": list(map(_plain, self.tiny)),
+            "blank": list(map(_plain, self.blank)),
+            "ranking": list(map(_plain_doubt, self.ranking)),
+        }
+
+    def __repr__(self) -> str:
+        classes = some_of((f"{name} {count:,}" for name, count in self.class_counts.items()), 10)
+        lines = [f"{counted(self.count, 'picture')} in {self.origin}: {classes or 'no labels'}"]
+        lines += self.imbalance
+        found = {heading: entries for heading, entries in self._lists().items() if entries}
+        for heading, entries in found.items():
+            lines += ["", f"{heading}: {len(entries):,}", *(f"  {entry}" for entry in entries[:_EXAMPLES])]
+            lines += ["  ..."] * (len(entries) > _EXAMPLES)
+        if not found:
+            lines.append("The checks that were done found nothing." if self.skipped else "Nothing was found.")
+        if self.skipped:
+            lines += ["", *self.skipped]
+        # A line break in a name must not forge a line of its own.
+        return "\n".join(printable(line).replace("\n", r"\n") for line in lines)
+
+    def _lists(self) -> dict[str, list[str]]:
+        def names(groups: list[Group], fact: str) -> list[str]:
+            return [
+                some_of((f"{each.name} ({getattr(each, fact)})" if fact else each.name for each in group), 3)
+                for group in groups
+            ]
+
+        return {
+            "Left out": [str(problem) for problem in self.problems],
+            "Probably wrong labels": [
+                f"{each.sample.name} is labelled {each.sample.label}, and looks like {each.suggested} "
+                f"({each.probability:.0%})"
+                for each in self.suspects
+            ],
+            "Pictures that fit no class": [sample.name for sample in self.misfits],
+            "Groups of copies with different labels": names(self.conflicts, "label"),
+            "Leaks between splits": names(self.leaks, "split"),
+            "Groups of copies": names(self.copies, ""),
+            "Tiny pictures": [sample.name for sample in self.tiny],
+            "Blank pictures": [sample.name for sample in self.blank],
+        }
+
+
+def _plain(sample: Sample) -> dict[str, Any]:
+    path = sample.path and str(sample.path)
+    return {"name": sample.name, "path": path, "label": sample.label, "split": sample.split}
+
+
+def _plain_doubt(doubt: Doubt) -> dict[str, Any]:
+    return _plain(doubt.sample) | {
+        "label_probability": doubt.label_probability,
+        "suggested": doubt.suggested,
+        "probability": doubt.probability,
+    }

@@ -1,0 +1,74 @@
+"""Where the review page may go, and where its decisions come from and belong."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from visionkit.base.files import StrPath, cache_folder
+from visionkit.data.dataset import ImageDataset
+from visionkit.data.decisions import DECISIONS_FILE, Decision, read_decisions
+from visionkit.data.names import composed
+from visionkit.data.samples import Sample
+from visionkit.errors import DataError, StorageError
+from visionkit.pages.check import is_review_page
+
+PAGE_FILE = "visionkit-check.html"
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The decisions made so far, and the file that holds them or would; None for a list of pictures."""
+
+    path: Path | None
+    decisions: dict[str, Decision]
+
+    def settles(self, sample: Sample) -> bool:
+        """Whether the user has looked at this picture and vouched for the label that it has now."""
+        decision = self.decisions.get(composed(sample.name))
+        return decision in (Decision(action="keep"), Decision(action="relabel", label=sample.label))
+
+
+def earlier_decisions(dataset: ImageDataset[Any], given: StrPath | None) -> Earlier:
+    """The whole file, since it may also hold decisions about another label file's pictures."""
+    kept = {composed(name): Decision(action="keep") for name in sorted(dataset.kept)}
+    if given:
+        return Earlier(Path(given).absolute(), kept | read_decisions(Path(given)))
+    if (origin := _origin(dataset)) is None:
+        return Earlier(None, kept)
+    path = (origin if origin.is_dir() else origin.parent) / DECISIONS_FILE
+    if path.is_file():
+        with suppress(DataError):  # Opening has refused a broken file, unless it was told to ignore it.
+            return Earlier(path, read_decisions(path) | kept)
+    return Earlier(path, kept)
+
+
+def default_page(dataset: ImageDataset[Any]) -> Path:
+    """In the current folder, unless that is among the pictures or has no room for it. Then in the cache."""
+    here, origin = Path.cwd().resolve(), _origin(dataset)
+    folders = {sample.path.parent for sample in dataset.samples if sample.path}
+    if origin and origin.is_dir():
+        folders.add(origin)
+    with suppress(ValueError):  # There are no files, or they are on several drives.
+        folders.add(Path(os.path.commonpath(folders)))
+    among_pictures = any(here.is_relative_to(folder.resolve()) for folder in folders)
+    if among_pictures or _is_taken(here / PAGE_FILE) or not os.access(here, os.W_OK):
+        return cache_folder() / PAGE_FILE
+    return here / PAGE_FILE
+
+
+def require_free(page: Path) -> None:
+    if _is_taken(page):
+        raise StorageError(
+            f"{page} exists, and is not a page of `visionkit check`. Name another file with --page (page=)."
+        )
+
+
+def _is_taken(page: Path) -> bool:
+    return os.path.lexists(page) and not is_review_page(page)
+
+
+def _origin(dataset: ImageDataset[Any]) -> Path | None:
+    path = Path(dataset.origin).expanduser()
+    return path.absolute() if path.exists() else None
