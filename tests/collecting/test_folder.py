@@ -17,7 +17,7 @@ from stand_ins import Reply, manifest, picture
 import visionkit as vk
 from visionkit.cli import main
 from visionkit.collecting import store
-from visionkit.collecting.classes import folder_name
+from visionkit.data.class_folders import folder_name
 from visionkit.errors import DataError, SettingsError, StorageError
 
 

@@ -1,8 +1,6 @@
-"""The one atomic writer, safe folder names, and where the cache lives."""
+"""The one atomic writer, and where the cache lives."""
 
 import os
-import re
-import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,13 +12,6 @@ from visionkit.errors import StorageError
 
 StrPath = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
-
-_FORBIDDEN = re.compile('[\x00-\x1f\x7f<>:"/\\\\|?*\ud800-\udfff]')
-# Windows' devices, whatever their suffix, and names that mean something else in a dataset.
-_RESERVED = re.compile(
-    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\..*)?|manifest\.jsonl|__macosx", re.IGNORECASE
-)
-_LONGEST = 60  # characters of up to four bytes, in a name of 255
 
 
 def cache_folder() -> Path:
@@ -57,11 +48,3 @@ def write_file(path: StrPath, content: bytes | str, *, durable: bool = True) -> 
             content.encode(errors="backslashreplace") if isinstance(content, str) else content
         )
     return Path(path)
-
-
-def folder_name(class_name: str) -> str:
-    """The name itself if it can be a visible folder anywhere, or else a near one."""
-    name = _FORBIDDEN.sub("_", unicodedata.normalize("NFC", class_name)).strip()[:_LONGEST].rstrip(". ")
-    if not name or name[0] == "." or _RESERVED.fullmatch(name):
-        return f"_{name}"[:_LONGEST].rstrip(". ")
-    return name

@@ -71,10 +71,9 @@ def _fit(features: Floats) -> Familiarity:
     offsets -= (centre := offsets.mean(axis=0))
     count, width = offsets.shape
     kept = max(1, min(_DIRECTIONS, count // 4, width // 2))
-    # Power iteration from a random start finds the main directions far sooner than a full decomposition.
-    basis = np.random.default_rng(0).standard_normal((width, kept), np.float32)
-    for _ in range(2):
-        basis = np.linalg.qr(offsets.T @ (offsets @ basis))[0]
+    # Power iteration from random mixes of the pictures is far quicker than a full decomposition.
+    mixes = offsets.T @ np.random.default_rng(0).standard_normal((count, kept), np.float32)
+    basis = np.linalg.qr(offsets.T @ (offsets @ mixes))[0]
     steps = offsets @ basis
     variances, turn = np.linalg.eigh(steps.T @ steps / count)
     others = max(np.vdot(offsets, offsets) / count - variances.sum(), 1e-6) / max(1, width - kept)

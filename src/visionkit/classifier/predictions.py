@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import overload
 
-from visionkit.base.files import StrPath, folder_name, replacing, write_file
+from visionkit.base.files import StrPath, replacing, write_file
 from visionkit.base.text import counted, spreadsheet_text
 from visionkit.errors import DataError
 
@@ -52,6 +52,8 @@ class Prediction:
         """Copy the picture into `folder/LABEL`, or `folder/_unfamiliar`, never over another file."""
         if self.path is None or self.label is None:
             return None
+        from visionkit.data.class_folders import folder_name
+
         place = Path(folder, "_unfamiliar" if self.unfamiliar else folder_name(self.label))
         for number in count(1):
             target = place / (

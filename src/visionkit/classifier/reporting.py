@@ -35,6 +35,7 @@ def write_model_report(
             continue
         answer = {name: getattr(wrong, name) for name in ("name", "truth", "predicted", "probability")}
         mistakes.append(Mistake(image=shown.image, heat=shown.heat, **answer))
+    channels, height, width = model.card.input_shape
     threshold = f"Flagged, with about {FALSE_ALARMS:.0%} false alarms."
     write_report(
         path,
@@ -43,9 +44,7 @@ def write_model_report(
         recipe=model.card.recipe,
         facts={
             "Network": model.card.architecture,
-            "Input": "{1}×{2} pixels, {3}".format(
-                *model.card.input_shape, "grey" if model.card.input_shape[0] == 1 else "colour"
-            ),
+            "Input": f"{height}×{width} pixels, {'grey' if channels == 1 else 'colour'}",
             "Unfamiliar pictures": threshold if model.familiarity else NO_THRESHOLD,
         },
         class_counts=trained_on.class_counts if trained_on else {},

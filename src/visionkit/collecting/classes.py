@@ -1,23 +1,15 @@
 """From what the user typed to classes, and to folder names that work on every system."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from visionkit.base.files import StrPath
-from visionkit.data.names import is_junk
+from visionkit.data.class_folders import folder_name
 from visionkit.errors import SettingsError
 
 Words = StrPath | Sequence[StrPath]
 Queries = Words | Mapping[str, Words]
 
-_FORBIDDEN = re.compile('[\x00-\x1f\x7f<>:"/\\\\|?*\ud800-\udfff]')
-# Windows' devices, whatever their suffix, and our own file.
-_RESERVED = re.compile(
-    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\..*)?|manifest\.jsonl", re.IGNORECASE
-)
-_LONGEST = 60  # characters of up to four bytes, in a name of 255
 
 
 def queries_by_class(query: Queries) -> dict[str, list[str]]:
@@ -27,14 +19,6 @@ def queries_by_class(query: Queries) -> dict[str, list[str]]:
     if not queries or not all(words and all(map(str.strip, words)) for words in queries.values()):
         raise SettingsError(f"Each class needs a query that is not empty, but got {query!r}.")
     return queries
-
-
-def folder_name(class_name: str) -> str:
-    """The name itself if it can be a visible folder anywhere, or else a near one."""
-    name = _FORBIDDEN.sub("_", unicodedata.normalize("NFC", class_name)).strip()[:_LONGEST].rstrip(". ")
-    if name and not is_junk(name) and not _RESERVED.fullmatch(name):
-        return name
-    return f"_{name}"[:_LONGEST].rstrip(". ")
 
 
 def folder_names(class_names: Iterable[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import lzma
+import os
 import re
 import shutil
 import tempfile
@@ -53,6 +54,8 @@ def unpacked(path: Path, encoding: str | None) -> Path:
             folder = cache_folder() / "archives" / hashlib.sha256(contents.encode()).hexdigest()[:20]
             if not folder.is_dir():
                 _unpack(path, archive, members, folder)
+            with suppress(OSError):
+                os.utime(folder)  # The cache drops what was used longest ago.
     except UnicodeDecodeError as error:
         raise DataError(
             f"The names in {path} are not in the {encoding or 'utf-8'} encoding. Name theirs with encoding= "

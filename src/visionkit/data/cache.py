@@ -7,9 +7,14 @@ ever a short cut: an entry that is damaged, gone or can't be written is computed
 import hashlib
 import json
 import os
+import re
+import shutil
+import time
+import uuid
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,12 +27,15 @@ from visionkit.base.files import PARTIAL_SUFFIX, cache_folder, replacing
 from visionkit.base.progress import progress_bar, say
 from visionkit.base.team import ALONE, Team
 from visionkit.base.threads import chunks, map_in_threads
-from visionkit.data.rows import Rows
+from visionkit.data.rows import Rows, as_bytes
 from visionkit.errors import SettingsError, StorageError
 
 DEFAULT_CAP_GB = 10.0
 _SHARD_BYTES = 16 * 2**20
 _SHARD_ROWS = 1024
+_OURS = re.compile(rf"[0-9a-f]{{20}}|[0-9a-f]{{24}}\.npz|\..+\{PARTIAL_SUFFIX}")
+# A run reads an unpacked archive's pictures where they lie, so it is spared for a day after it was opened.
+_ARCHIVE_IN_USE = 24 * 3600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,22 +60,29 @@ def cached_rows(work: Work, keys: Sequence[str], team: Team = ALONE) -> tuple[Ro
     missing = sorted(set().union(*team.gather(lacking)))
     failures: dict[int, str] = {}
     shard_rows = min(_SHARD_ROWS, max(4 * work.batch, _SHARD_BYTES // work.dtype.itemsize))
-    with progress_bar(work.title, len(missing)) as bar:
+
+    def keep(positions: list[int], batches: list[NDArray[Any]], reasons: dict[int, str]) -> None:
+        if positions:
+            values = np.concatenate([as_bytes(batch) for batch in batches])
+            rows.put(positions, values)
+            shelf.write(["" if at in reasons else keys[at] for at in positions], values)
+
+    # A shard is stored while the next is computed.
+    with progress_bar(work.title, len(missing)) as bar, ThreadPoolExecutor(1) as keeper:
+        storing: list[Future[None]] = []
         for together in chunks(missing, shard_rows * team.size):
-            mine = together[team.share(len(together))]
-            done, failed = np.empty(len(mine), work.dtype), {}
-            start = 0
-            for batch, reasons in map_in_threads(
-                work.compute, chunks(mine, work.batch), threads=work.threads
-            ):
-                done[start : start + len(batch)] = batch
-                start += len(batch)
+            mine, done, failed = together[team.share(len(together))], [], {}
+            for batch, reasons in map_in_threads(work.compute, chunks(mine, work.batch), threads=work.threads):
+                done.append(batch)
                 failed.update(reasons)
                 bar.update(len(batch) * team.size)
-            for positions, values, reasons in team.gather((mine, done, failed)):
-                rows.put(positions, values)
-                failures.update(reasons)
-                shelf.write(["" if at in reasons else keys[at] for at in positions], values)
+            for each in storing:
+                each.result()
+            shares = team.gather((mine, done, failed))
+            storing = [keeper.submit(keep, *share) for share in shares]
+            failures.update(pair for *_, reasons in shares for pair in reasons.items())
+        for each in storing:
+            each.result()
     if missing:
         trim_cache(cache_cap())
     return rows, failures
@@ -135,18 +150,31 @@ def cache_size() -> int:
 def trim_cache(cap: int) -> None:
     """Delete the entries used longest ago, until at most `cap` bytes are left."""
     kept = 0
-    for _, size, path in sorted(_entries(), reverse=True):
+    for used, size, path in sorted(_entries(), reverse=True):
         kept += size
-        if kept > cap:
-            with suppress(OSError):
-                path.unlink()
+        if kept > cap and not (path.is_dir() and time.time() - used < _ARCHIVE_IN_USE):
+            _delete(path)
+
+
+def clear_cache() -> None:
+    for *_, path in _entries():
+        _delete(path)
+
+
+def _delete(path: Path) -> None:
+    with suppress(OSError):
+        if path.is_dir():  # Renamed first, so that a half-deleted archive is never taken for a whole one.
+            shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")))
+        else:
+            path.unlink()
 
 
 def _entries() -> list[tuple[float, int, Path]]:
+    """When each shard or unpacked archive was last used, and its size. Other files are not ours to touch."""
     entries = []
-    for path in cache_folder().glob("rows/*/*"):
-        if path.suffix in (".npz", PARTIAL_SUFFIX):
+    for path in [*cache_folder().glob("rows/*/*"), *cache_folder().glob("archives/*")]:
+        if _OURS.fullmatch(path.name):
             with suppress(OSError):
-                status = path.stat()
-                entries.append((status.st_mtime, status.st_size, path))
+                files = [each for each in path.rglob("*") if each.is_file()] if path.is_dir() else [path]
+                entries.append((path.stat().st_mtime, sum(each.stat().st_size for each in files), path))
     return entries

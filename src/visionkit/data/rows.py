@@ -35,14 +35,15 @@ class Rows:
         self._file: IO[bytes] = tempfile.TemporaryFile(dir=_scratch_folder())  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def put(self, indices: Indices, rows: NDArray[Any]) -> None:
+    def put(self, indices: Indices, rows: NDArray[np.uint8]) -> None:
+        """Store rows that are given `as_bytes`."""
         if self._memory is not None:
-            self._memory[indices] = rows
+            as_bytes(self._memory)[indices] = rows
             return
         try:
             for index, row in zip(indices, rows, strict=True):
                 self._file.seek(int(index) * self.dtype.itemsize)
-                self._file.write(row.tobytes())
+                self._file.write(row.data)
             self._file.flush()
         except OSError as error:
             raise _no_room(str(error.strerror)) from error
@@ -62,6 +63,11 @@ class Rows:
             mapped = np.memmap(self._file, self.dtype, "r", first * self.dtype.itemsize, last - first + 1)
             taken[inside] = mapped[field][wanted[inside] - first]
         return taken
+
+
+def as_bytes(rows: NDArray[Any]) -> NDArray[np.uint8]:
+    """A view with a row of bytes for each row. NumPy copies those far faster than structured ones."""
+    return rows.view(np.uint8).reshape(len(rows), rows.dtype.itemsize)
 
 
 def free_space() -> int:

@@ -42,4 +42,4 @@ def draw_digits(folder: Path, *, each: int) -> Path:
 
 def draw_display(digits: str) -> Image.Image:
     rng = np.random.default_rng(1)
-    return Image.fromarray(np.hstack([draw_digit(int(digit), rng) for digit in digits]))
+    return Image.fromarray(np.hstack([np.asarray(draw_digit(int(digit), rng)) for digit in digits]))

@@ -185,10 +185,10 @@ def _freeze(module: Any, freeze: bool | float) -> None:
         raise SettingsError(f"freeze is True, False, or a share from 0 to 1, not {freeze}.")
     if not freeze:
         return
-    groups = list(group_parameters(module, module.group_matcher(coarse=False), output_values=True).values())
+    groups = [names for _, names in sorted(group_parameters(module, module.group_matcher(coarse=False)).items())]
     for group in groups[: round(freeze * len(groups))]:
-        for parameter in group:
-            parameter.requires_grad_(False)
+        for name in group:
+            module.get_parameter(name).requires_grad_(False)
     heads = module.get_classifier()
     for head in heads if isinstance(heads, tuple) else [heads]:
         head.requires_grad_(True)

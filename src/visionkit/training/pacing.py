@@ -1,5 +1,6 @@
 """What fits in a time limit, from timing a few pictures on this machine."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -47,7 +48,7 @@ def seconds_to_solve(job: Job, mobilenet_seconds: float) -> float:
 
 def seconds_at(job: Job, side: int, timed_side: int, timed_seconds: float) -> float:
     """A backbone's time for the whole job, scaled from another side."""
-    return _MARGIN * (_count(job) + _CLOSING_PICTURES) * timed_seconds * (side / timed_side) ** 2.1
+    return _MARGIN * (_count(job) + _CLOSING_PICTURES) * timed_seconds * math.pow(side / timed_side, 2.1)
 
 
 def _count(job: Job) -> float:

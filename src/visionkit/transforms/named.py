@@ -85,7 +85,7 @@ def light(share: float = 0.2) -> Preset:
 
 def digits() -> Preset:
     """Variation that keeps digits and text readable: slight moves and light, and never a mirror."""
-    return Preset(shift=0.06, zoom=0.1, rotate=4, shear=4, light=0.3, mirror=False)
+    return Preset(shift=0.1, zoom=0.1, rotate=4, shear=4, light=0.5, mirror=False)
 
 
 def none() -> Preset:

@@ -147,20 +147,21 @@ class Preset:
         """An RGB picture as uint8 `H×W×C` of `stored_shape`: the network's view, or all of it for a random crop."""
         height, width, _ = shape = self.stored_shape
         resample = Image.Resampling[(self.resample or "bicubic").upper()]
+        full_width, full_height = image.info.get("full_size", image.size)
+        x0, y0, x1, y1 = whole = image.info.get("extent", (0, 0, *image.size))
         if self.grey:
             image = image.convert("L")
         if self.fit not in ("crop", "pad") or self.random_crop:
-            return np.asarray(image.resize((width, height), resample)).reshape(shape)
-        full_width, full_height = image.info.get("full_size", image.size)
+            return np.asarray(image.resize((width, height), resample, whole)).reshape(shape)
         scale = (max if self.fit == "crop" else min)(height / full_height, width / full_width)
         across, down = (max(1, int(side * scale + 0.5)) for side in (full_width, full_height))
         left, top = abs(across - width) // 2, abs(down - height) // 2
         if self.fit == "crop":
             # Only the part that stays is resized, so a long strip can't swell.
-            x0, x1 = (edge * image.width / across for edge in (left, left + width))
-            y0, y1 = (edge * image.height / down for edge in (top, top + height))
+            x0, x1 = (x0 + edge * (x1 - x0) / across for edge in (left, left + width))
+            y0, y1 = (y0 + edge * (y1 - y0) / down for edge in (top, top + height))
             image = image.resize((width, height), resample, (x0, y0, x1, y1))
         else:
-            inner, image = image.resize((across, down), resample), Image.new(image.mode, (width, height))
+            inner, image = image.resize((across, down), resample, whole), Image.new(image.mode, (width, height))
             image.paste(inner, (left, top))
         return np.asarray(image).reshape(shape)

@@ -1,0 +1,48 @@
+"""The peer. training.py and prediction.py run this with a Python that has fastai and timm.
+
+peer_fastai.py train LISTING MODEL RECIPE  |  peer_fastai.py predict LISTING MODEL
+LISTING is a JSON list of [path, label].
+"""
+
+import json
+import sys
+from operator import itemgetter
+from pathlib import Path
+
+from fastai.vision import all as fa
+
+RECIPES = {
+    "tutorial": ("resnet18.tv_in1k", fa.Resize(224), [], 3),
+    "best-shot": ("mobilenetv3_large_100.ra_in1k", fa.Resize(224), fa.aug_transforms(), 6),
+    "squashed": (
+        "mobilenetv3_large_100.ra_in1k",
+        fa.Resize(64, method="squash"),
+        fa.aug_transforms(do_flip=False),
+        20,
+    ),
+}
+
+if __name__ == "__main__":
+    verb, listing, model, *recipe = sys.argv[1:]
+    items = json.loads(Path(listing).read_text())
+    if verb == "train":
+        network, resize, augment, epochs = RECIPES[recipe[0]]
+        fa.set_seed(0)
+        block = fa.DataBlock(
+            (fa.ImageBlock, fa.CategoryBlock),
+            get_x=itemgetter(0),
+            get_y=itemgetter(1),
+            # It trains on every picture, and spends next to no time on validation.
+            splitter=lambda rows: (list(range(len(rows))), [0, 1]),
+            item_tfms=resize,
+            batch_tfms=augment,
+        )
+        learner = fa.vision_learner(block.dataloaders(items), network)
+        learner.fine_tune(epochs)
+        learner.export(Path(model).absolute())
+    else:
+        learner = fa.load_learner(model)
+        with learner.no_bar():
+            probabilities, _ = learner.get_preds(dl=learner.dls.test_dl(items))
+        answers = [learner.dls.vocab[index] for index in probabilities.argmax(1)]
+        print(sum(answer == label for answer, (_, label) in zip(answers, items, strict=True)) / len(items))
