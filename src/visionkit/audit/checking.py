@@ -122,7 +122,7 @@ def _judge(pictures: Pictures, extractor: Extractor, skipped: list[str]) -> tupl
             f"{counted(untested, 'label')} could not be tested: a class needs pictures that are not all "
             "copies of each other, or of one group."
         )
-    misfits = find_misfits(head, rows, pictures)
+    misfits = find_misfits(rows, pictures)
     if misfits is None:
         skipped.append(
             "Pictures that fit no class were not looked for: that takes about 100 different pictures."
