@@ -139,3 +139,11 @@ def test_history_survives_json():
     history = History(epochs=(epoch,), running_loss=((5, 0.7),))
     assert History.from_dict(json.loads(json.dumps(history.to_dict()))) == history
     assert (history.series("loss"), history.series("val_loss")) == ([(1, 0.5)], [])
+
+
+@given(evaluations(), st.integers(2, 9))
+def test_part_of_the_confusion_matrix_holds_the_most_confused_pair(e, n):
+    names, counts = e.confusion_among(n)
+    assert len(names) == min(n, len(e.classes))
+    for pair in e.most_confused(1):
+        assert counts[names.index(pair.truth), names.index(pair.predicted)] == pair.count

@@ -27,10 +27,10 @@ CONVNET3 = ConvNet(
     initial=CutNormal(deviation=0.05, limit=0.1, bias=0.05),
 )
 SMALL_NET = ConvNet(
-    layers=(_same(24), _same(48), POOL_UP, _same(64), _same(96), POOL_UP, _same(128), POOL_UP),
+    layers=(_same(24), POOL_UP, _same(48), POOL_UP, _same(64), _same(96), POOL_UP),
     dropout=0.2,
     batch_norm=True,
-    shrink=Shrink(layers=(_same(128), POOL_UP), largest_side=6),
+    shrink=Shrink(layers=(_same(96), POOL_UP), largest_side=6),
 )
 
 
@@ -43,6 +43,6 @@ def visionkit_architectures() -> list[Architecture]:
             ("lenet-wide", LENET_WIDE, (3, 84, 84), "Two convolutions and two wide dense layers"),
             ("vgg-mini", VGG_MINI, (1, 64, 64), "Three 5×5 convolutions and a dense layer"),
             ("convnet3", CONVNET3, (3, 64, 64), "Three 3×3 convolutions and a dense layer with dropout"),
-            ("small-net", SMALL_NET, (3, 32, 32), "Five convolutions with batch norm, for tiny pictures"),
+            ("small-net", SMALL_NET, (3, 32, 32), "Four convolutions with batch norm, for tiny pictures"),
         ]
     ]

@@ -82,16 +82,19 @@ class ConvNet:
         from torch import nn
 
         modules: OrderedDict[str, nn.Module] = OrderedDict()
+        waiting: dict[str, nn.Module] = {}
         for name, layer in zip(layer_names(layers), layers, strict=True):
             settings = vars(layer).copy()  # named as torch names them
             if isinstance(layer, Conv):
+                modules.update(waiting)
                 modules[name] = nn.Conv2d(
                     channels, settings.pop("channels"), bias=not self.batch_norm, **settings
                 )
                 channels = layer.channels
-                if self.batch_norm:
-                    modules[f"{name}_norm"] = nn.BatchNorm2d(channels)
-                modules[f"{name}_relu"] = nn.ReLU()
+                # These wait until after a pool, which leaves them a quarter of the work.
+                waiting = {f"{name}_norm": nn.BatchNorm2d(channels)} if self.batch_norm else {}
+                waiting[f"{name}_relu"] = nn.ReLU()
             else:
                 modules[name] = nn.MaxPool2d(**settings)
+        modules.update(waiting)
         return modules

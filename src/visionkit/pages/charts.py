@@ -49,7 +49,12 @@ def coverage_chart(evaluation: Evaluation) -> Chart | None:
 
 
 def _chart(
-    title: str, x_label: str, lines: Mapping[str, Sequence[Point]], *, x_shares: bool = False, y_shares: bool = False
+    title: str,
+    x_label: str,
+    lines: Mapping[str, Sequence[Point]],
+    *,
+    x_shares: bool = False,
+    y_shares: bool = False,
 ) -> Chart | None:
     drawn = {name: kept for name, points in lines.items() if (kept := _drawable(points))}
     if not drawn:
@@ -76,10 +81,10 @@ def _drawable(points: Sequence[Point]) -> list[Point]:
 def _round_values(values: Sequence[float], *, least_step: float) -> list[float]:
     """Two to seven evenly spaced round numbers that enclose the values."""
     low, high = min(values), max(values)
-    rough = max((high - low) / 5, least_step)
+    rough = max((high - low) / 5, abs(high) / 1000, least_step)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next((power * factor for factor in (1, 2, 5) if power * factor >= rough), power * 10)
-    last = max(1, math.ceil(round(high / step, 6)))
+    last = math.ceil(round(high / step, 6)) or 1  # a flat line at zero gets no negative axis
     first = min(last - 1, math.floor(round(low / step, 6)))
     return [step * multiple for multiple in range(first, last + 1)]
 

@@ -14,7 +14,7 @@ THUMBNAIL_SIDE = 224
 
 
 def render(template: str, /, **values: object) -> str:
-    """Fill a file of `templates/`, which may use the filters `percent`, `thousands`, `counted` and `thumbnail`."""
+    """Fill a file of `templates/`, with the filters `percent`, `thousands`, `counted` and `thumbnail`."""
     return _environment().get_template(template).render(values)
 
 
