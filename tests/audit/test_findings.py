@@ -36,14 +36,16 @@ def test_a_wrong_label_is_the_only_suspect(photos, weights):
     assert "about 100" in audit.skipped[0]
 
 
-def test_strangers_fit_no_class_even_when_they_resemble_each_other(weights, monkeypatch):
-    # A random network knows nothing strange, so the features are drawn: two classes, and ten strangers.
+def test_strangers_fit_no_class_and_a_rare_class_is_no_stranger(weights, monkeypatch):
+    # A random network knows nothing strange, so features are drawn: three classes, and ten strangers.
     rng = np.random.default_rng(0)
-    kinds = [0] * 150 + [1] * 150 + [2] * 10
-    values = rng.normal(size=(3, 200))[kinds] + rng.normal(size=(len(kinds), 200))
+    kinds = [0] * 150 + [1] * 150 + [2] * 24 + [3] * 10
+    centres, directions = rng.normal(size=(4, 200)), rng.normal(size=(2, 10, 200))
+    values = np.array([centres[kind] + rng.normal(size=10) @ directions[kind // 3] / 3 for kind in kinds])
+    values += rng.normal(size=values.shape)
     rows = SimpleNamespace(dtype=np.dtype([("object/0", "f", 200)]), take=lambda _, indices: values[indices])
     monkeypatch.setattr(backbones.Extractor, "features", lambda *_: rows)
-    data = vk.open_dataset(map(scene, range(len(kinds))), labels=[kind % 2 for kind in kinds])
+    data = vk.open_dataset(map(scene, range(len(kinds))), labels=kinds[:-10] + [0, 1] * 5)
     audit = vk.check(data, weights=weights)
     assert set(audit.misfits[:10]) == set(data.samples[-10:])
     assert len(audit.misfits) < 14

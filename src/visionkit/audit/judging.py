@@ -1,11 +1,17 @@
 """The checks that need features: wrong labels, and pictures that fit no class."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from visionkit.audit.findings import Doubt
 from visionkit.base.threads import chunks
 from visionkit.base.vectors import at_most
-from visionkit.classifier.familiarity import MOST_FITTED, familiarity_from_held_out
+from visionkit.classifier.familiarity import (
+    FEWEST_HELD_OUT,
+    MOST_FITTED,
+    familiarity_from_held_out,
+    sample_for_familiarity,
+)
 from visionkit.data.reading import Pictures
 from visionkit.data.rows import Rows
 from visionkit.data.samples import Sample
@@ -50,26 +56,40 @@ def is_suspect(doubt: Doubt) -> bool:
 
 
 def find_misfits(rows: Rows, pictures: Pictures) -> list[Sample] | None:
-    """The pictures far from all the others, the farthest first. None if there are too few to tell."""
+    """The pictures far from every class, the farthest first. None if there are too few to tell."""
     # What a picture shows tells a stranger better than its texture, which the head may prefer.
     views = views_of([rows], at_most(MOST_FITTED, len(pictures)))
     view = next(view for view in views if view.name == "object")
-    fold_of = fold_indices(pictures.dataset.labels, pictures.groups, pictures.digests, _FOLDS, 0)
+    labels = pictures.dataset.labels
+    fold_of = fold_indices(labels, pictures.groups, pictures.digests, _FOLDS, 0)
     distances = np.zeros(len(pictures))
     # Strangers of one kind make each other familiar, so the second round learns without the farthest.
     for _ in range(2):
-        usual = distances <= np.quantile(distances, _USUAL_SHARE)
+        usual = _is_usual(distances, labels)
         for fold in range(_FOLDS):
             inside, outside = np.flatnonzero(fold_of == fold), np.flatnonzero(usual & (fold_of != fold))
             if not len(inside) or not len(outside):
                 return None
-            fitted, held = (view.of([rows], at[at_most(MOST_FITTED, len(at))]) for at in (outside, inside))
-            if (familiarity := familiarity_from_held_out(fitted, held)) is None:
+            fitted = outside[sample_for_familiarity(labels[outside], MOST_FITTED)]
+            familiarity = familiarity_from_held_out(
+                trained_on=view.of([rows], fitted),
+                labels=labels[fitted],
+                held_out=view.of([rows], inside[:FEWEST_HELD_OUT]),
+            )
+            if familiarity is None:
                 return None
-            for chunk in chunks(inside, _CHUNK):
-                # The threshold is undone, because the fold's own strangers have raised it.
+            for chunk in chunks(inside.tolist(), _CHUNK):
+                # Its threshold is undone: it would flag a fixed share, even of a clean set.
                 distances[chunk] = familiarity.unfamiliarity(view.of([rows], chunk)) * familiarity.threshold
     median = np.median(distances)
     deviation = 1.48 * np.median(np.abs(distances - median))  # A standard deviation, unmoved by misfits.
     limit = median + _MISFIT_DEVIATIONS * deviation
     return [pictures.dataset.samples[at] for at in np.argsort(-distances) if distances[at] > limit]
+
+
+def _is_usual(distances: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Class by class, or a rare class would be cut away whole and then seem strange."""
+    limits = np.zeros(labels.max() + 1)
+    for label in np.unique(labels):
+        limits[label] = np.quantile(distances[labels == label], _USUAL_SHARE)
+    return distances <= limits[labels]

@@ -110,7 +110,7 @@ def write_review(path: Path, audit: Audit, pictures: Pictures, earlier: Earlier)
             "decisions": [{"name": name, **asdict(each)} for name, each in earlier.decisions.items()],
         },
         file_name=earlier.path.name if earlier.path else DECISIONS_FILE,
-        folder=earlier.path and str(earlier.path.parent),
+        folder=str(earlier.path.parent) if earlier.path else None,
     )
 
 
