@@ -1,3 +1,7 @@
+import os
+import shutil
+
+import drawn
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -5,6 +9,9 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+# No test may download weights, or depend on those that this machine happens to have.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=os.path.join(os.devnull, "hub"))  # noqa: PTH118
 
 
 @pytest.fixture(autouse=True)
@@ -34,3 +41,38 @@ def weights(tmp_path_factory):
     for backbone, module in ((MOBILENET, mobilenet), (DINOV2, dinov2)):
         save_file(module.state_dict(), folder / f"{backbone.name}.safetensors")
     return folder
+
+
+@pytest.fixture(scope="session")
+def hub_folder(weights, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hub")
+    for file in weights.iterdir():
+        repository = folder / f"models--timm--{file.stem}"
+        (repository / "snapshots" / "first").mkdir(parents=True)
+        (repository / "refs").mkdir()
+        (repository / "refs" / "main").write_text("first")
+        shutil.copyfile(file, repository / "snapshots" / "first" / "model.safetensors")
+    return folder
+
+
+@pytest.fixture
+def hub(hub_folder, monkeypatch):
+    """As if the random backbones had been downloaded."""
+    monkeypatch.setenv("HF_HUB_CACHE", str(hub_folder))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(hub_folder))
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Class folders `cat` and `dog`, of 20 drawn pictures each. Tests must not change it."""
+    return drawn.class_folders(tmp_path_factory.mktemp("data") / "photos")
+
+
+@pytest.fixture(scope="session")
+def frozen_model(photos, weights, tmp_path_factory):
+    """The automatic recipe's model of `photos`."""
+    import visionkit as vk
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VISIONKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        return vk.Trainer(weights=weights, quality="fast").fit(photos)

@@ -16,7 +16,7 @@ from visionkit.base.text import counted
 from visionkit.classifier.folder import require_free
 from visionkit.classifier.inputs import Sources, inputs_of
 from visionkit.errors import DataError, ModelError, SettingsError, StorageError
-from visionkit.models.graph import FLOAT, UINT8, Graph
+from visionkit.models.graph import FLOAT, INT64, UINT8, Graph
 from visionkit.models.network import Network, Runner
 from visionkit.transforms import Preset
 
@@ -64,7 +64,7 @@ def _standalone_graph(model: Classifier) -> bytes:
         )
     graph = Graph()
     pictures = graph.input("pictures", UINT8, ["N", "H", "W", 3])
-    outputs = graph.include(model.network, _shrunk(graph, pictures, model.card.preset))
+    outputs = graph.include(model.network, shrunk(graph, pictures, model.card.preset))
     logits = graph.op("Div", outputs["logits"], model.card.temperature)
     graph.output("probabilities", graph.op("Softmax", logits), ["N", len(model.classes)])
     if model.familiarity:
@@ -72,26 +72,24 @@ def _standalone_graph(model: Classifier) -> bytes:
     return graph.standalone({"classes": json.dumps(model.classes)})
 
 
-def _shrunk(graph: Graph, pictures: str, preset: Preset) -> str:
+def shrunk(graph: Graph, pictures: str, preset: Preset) -> str:
     """ONNX's part of a preset: what `Preset.store` does with Pillow."""
     size = list(preset.input_shape[1:])
     x = graph.op("Cast", pictures, to=FLOAT)
     if preset.grey:
         x = graph.op("Round", graph.op("MatMul", x, np.array([[0.299], [0.587], [0.114]], np.float32)))
-    x = graph.op(
-        "Resize",
-        *(graph.op("Transpose", x, perm=[0, 3, 1, 2]), "", "", size),
-        axes=[2, 3],
-        antialias=1,
-        exclude_outside=1,
-        cubic_coeff_a=-0.5,
-        mode="linear" if preset.resample == "bilinear" else "cubic",
-        keep_aspect_ratio_policy={"crop": "not_smaller", "pad": "not_larger"}.get(
-            preset.fit or "", "stretch"
-        ),
+    x, mode = (
+        graph.op("Transpose", x, perm=[0, 3, 1, 2]),
+        "linear" if preset.resample == "bilinear" else "cubic",
     )
     if preset.fit in ("crop", "pad"):
-        x = graph.op("CenterCropPad", x, size, axes=[2, 3])
+        sides = graph.op("Cast", graph.op("Shape", x, start=2), to=FLOAT)
+        ratios = graph.op("Div", graph.op("Cast", size, to=FLOAT), sides)
+        sides = graph.op("Mul", sides, graph.op("ReduceMax" if preset.fit == "crop" else "ReduceMin", ratios))
+        sides = graph.op("Cast", graph.op("Max", graph.op("Add", sides, 0.5), 1.0), to=INT64)
+        x = graph.op("CenterCropPad", graph.resized(x, sides, mode), size, axes=[2, 3])
+    else:
+        x = graph.resized(x, size, mode)
     x = graph.op("Cast", graph.op("Clip", graph.op("Round", x), 0.0, 255.0), to=UINT8)
     return graph.op("Transpose", x, perm=[0, 2, 3, 1])
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,6 +16,7 @@ from PIL import Image
 from visionkit.classifier.card import Card
 from visionkit.data.decode import load_image
 from visionkit.errors import ImageError, SettingsError
+from visionkit.transforms import Preset
 
 if TYPE_CHECKING:
     from visionkit.data.dataset import ImageDataset, Loader
@@ -75,6 +77,10 @@ class Preparer:
     transform: Callable[[Image.Image], Any] | None
     loader: Loader | None
 
+    @cached_property
+    def _preset(self) -> Preset | None:
+        return self.card.preset and self.card.preset.plain()
+
     def __call__(self, source: ImageSource) -> NDArray[Any]:
         return self.prepare(self.read(source))
 
@@ -84,15 +90,15 @@ class Preparer:
                 source = self.loader(str(source))
             except (OSError, ValueError) as error:
                 raise ImageError(f"The loader failed ({error}).") from error
-        at_least = None if whole or not self.card.preset else self.card.preset.least_size
+        at_least = None if whole or not self._preset else self._preset.least_size
         decoding = self.card.decoding
         return load_image(
             source, background=decoding.background, white_level=decoding.white_level, at_least=at_least
         )
 
     def prepare(self, image: Image.Image) -> NDArray[Any]:
-        if self.card.preset:
-            return self.card.preset.store(image)
+        if self._preset:
+            return self._preset.store(image)
         return transformed(image, self.transform, self.card.input_shape)
 
 

@@ -200,6 +200,8 @@ class Classifier:
                 answers[at] = Prediction(path=each.path, name=each.name, error=str(error))
         if prepared:
             outputs = runner(np.stack(list(prepared.values())))
+            if outputs["logits"].shape[1] != len(self.card.classes):
+                raise ModelError("The model is damaged: it doesn't have one output for each class name.")
             probabilities = softmax(outputs["logits"] / self.card.temperature)
             distances = self.familiarity.unfamiliarity(outputs["features"]) if self.familiarity else None
             for row, at in enumerate(prepared):

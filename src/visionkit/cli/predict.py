@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -36,6 +37,11 @@ def command(
     from visionkit.classifier.inputs import inputs_of
     from visionkit.classifier.predictions import csv_lines, submission_rows, table_rows, write_table
 
+    for target in filter(None, (table, submission)):
+        if Path(target).resolve() in [Path(source).resolve() for source in sources]:
+            raise click.ClickException(
+                printable(f"{target} is one of the inputs. Write the answers elsewhere.")
+            )
     classifier = load(model)
     inputs, errors = list(inputs_of(sources, listing)), []
 

@@ -11,7 +11,6 @@ Words = StrPath | Sequence[StrPath]
 Queries = Words | Mapping[str, Words]
 
 
-
 def queries_by_class(query: Queries) -> dict[str, list[str]]:
     """Each class with its queries. A query given alone names its own class."""
     named = query if isinstance(query, Mapping) else {each: each for each in _listed(query)}

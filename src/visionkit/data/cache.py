@@ -72,7 +72,9 @@ def cached_rows(work: Work, keys: Sequence[str], team: Team = ALONE) -> tuple[Ro
         storing: list[Future[None]] = []
         for together in chunks(missing, shard_rows * team.size):
             mine, done, failed = together[team.share(len(together))], [], {}
-            for batch, reasons in map_in_threads(work.compute, chunks(mine, work.batch), threads=work.threads):
+            for batch, reasons in map_in_threads(
+                work.compute, chunks(mine, work.batch), threads=work.threads
+            ):
                 done.append(batch)
                 failed.update(reasons)
                 bar.update(len(batch) * team.size)

@@ -63,7 +63,7 @@ class Extractor:
         if preset.grey:
             x = graph.op("Tile", x, [1, 3, 1, 1])
         if (height, width) != (side, side):
-            x = graph.op("Resize", x, "", "", [side, side], axes=[2, 3], mode="linear", antialias=1)
+            x = graph.resized(x, [side, side], "linear")
         try:
             views = backbone.add(graph, x, read_weights(path), side)
         except KeyError as error:

@@ -77,6 +77,7 @@ def _positions(weights: Weights, cells: int) -> np.ndarray:
     first, codes = np.split(weights["pos_embed"][0], [1])
     planes = codes.T.reshape(_WIDTH, *[round(len(codes) ** 0.5)] * 2).copy()
     resized = [
-        np.asarray(Image.fromarray(each).resize((cells, cells), Image.Resampling.BICUBIC)).ravel() for each in planes
+        np.asarray(Image.fromarray(each).resize((cells, cells), Image.Resampling.BICUBIC)).ravel()
+        for each in planes
     ]
     return np.concatenate([first + weights["cls_token"][0], np.transpose(resized)])

@@ -185,7 +185,9 @@ def _freeze(module: Any, freeze: bool | float) -> None:
         raise SettingsError(f"freeze is True, False, or a share from 0 to 1, not {freeze}.")
     if not freeze:
         return
-    groups = [names for _, names in sorted(group_parameters(module, module.group_matcher(coarse=False)).items())]
+    groups = [
+        names for _, names in sorted(group_parameters(module, module.group_matcher(coarse=False)).items())
+    ]
     for group in groups[: round(freeze * len(groups))]:
         for name in group:
             module.get_parameter(name).requires_grad_(False)

@@ -13,7 +13,7 @@ from visionkit.transforms import Preset
 
 OPSET = 18
 IR_VERSION = 9
-FLOAT, UINT8 = TensorProto.FLOAT, TensorProto.UINT8
+FLOAT, UINT8, INT64 = TensorProto.FLOAT, TensorProto.UINT8, TensorProto.INT64
 
 Shape = Sequence[int | str]
 Operand = str | float | list[int] | NDArray[Any]
@@ -64,6 +64,14 @@ class Graph:
         factor, offset = preset.scaling
         x = self.op("Cast", self.op("Transpose", pixels, perm=[0, 3, 1, 2]), to=FLOAT)
         return self.op("Add", self.op("Mul", x, factor), offset)
+
+    def resized(self, x: str, size: Operand, mode: str) -> str:
+        """`N×C×H×W` at another height and width, filtered as Pillow filters."""
+        # All four sizes are given, because ONNX Runtime's optimiser mishandles Resize's `axes`.
+        sizes = self.op("Concat", self.op("Shape", x, end=2), size, axis=0)
+        return self.op(
+            "Resize", x, "", "", sizes, mode=mode, antialias=1, exclude_outside=1, cubic_coeff_a=-0.5
+        )
 
     def unit_length(self, rows: str) -> str:
         return self.op("Div", rows, self.op("Add", self.op("ReduceL2", rows, [1]), 1e-12))

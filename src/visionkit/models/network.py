@@ -1,6 +1,5 @@
 """A network as data, and running it with ONNX Runtime. Nothing here imports torch."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -30,8 +29,8 @@ class Runner:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
-        # A graph may name files to read. Looking for them in no folder keeps a stranger's graph from any.
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+        # A graph may name files to read. With a file given as their folder, a stranger's graph finds none.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", __file__)
         try:
             values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in network.weights.values()]
             options.add_external_initializers(list(network.weights), values)

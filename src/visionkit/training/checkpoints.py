@@ -48,16 +48,24 @@ class Checkpoints:
 
     def restore_optimizer(self, arrays: Weights) -> None:
         try:
+            parameters = [each for group in self.optimizer.param_groups for each in group["params"]]
             state: dict[int, dict[str, Any]] = {}
             for name, value in {**json.loads(arrays["plain"].tobytes()), **arrays}.items():
                 if name != "plain":
                     index, _, key = name.partition(".")
-                    state.setdefault(int(index), {})[key] = torch.tensor(value) if name in arrays else value
+                    restored = _laid_out_like(parameters[int(index)], value) if name in arrays else value
+                    state.setdefault(int(index), {})[key] = restored
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
-        except (KeyError, ValueError) as error:
+        except (LookupError, ValueError) as error:
             raise ModelError(
                 f"The checkpoint in {self.folder} doesn't fit the optimiser: {error!r}."
             ) from error
+
+
+def _laid_out_like(parameter: torch.Tensor, array: np.ndarray) -> torch.Tensor:
+    """Fused optimisers assume, without checking, that state has its parameter's memory layout."""
+    tensor = torch.tensor(array)
+    return torch.empty_like(parameter).copy_(tensor) if tensor.shape == parameter.shape else tensor
 
 
 def _flattened(optimizer: torch.optim.Optimizer) -> Weights:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visionkit.base.vectors import at_most
 from visionkit.classifier.card import Card
-from visionkit.classifier.familiarity import MOST_FITTED, familiarity_from_folds
+from visionkit.classifier.familiarity import MOST_FITTED, familiarity_from_folds, sample_for_familiarity
 from visionkit.classifier.model import Classifier
 from visionkit.data.reading import Pictures
 from visionkit.data.rows import Rows
@@ -78,10 +77,10 @@ class FrozenStage:
             temperature=temperature,
             recipe=f"frozen {looks}, with a kernel head solved on {len(self._train):,} pictures",
         )
-        sample = at_most(MOST_FITTED, len(self._train), self.job.settings.seed)
-        familiarity = familiarity_from_folds(
-            head.embedding.of(self._features, sample), self._train.groups[sample]
-        )
+        labels = self._train.dataset.labels
+        sample = sample_for_familiarity(labels, MOST_FITTED)
+        vectors = head.embedding.of(self._features, sample)
+        familiarity = familiarity_from_folds(vectors, labels[sample], self._train.groups[sample])
         network = self._network(head, bias, extractors)
         return Classifier(
             card=card, network=network, familiarity=familiarity, loader=self._train.dataset.loader

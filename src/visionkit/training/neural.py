@@ -8,9 +8,8 @@ import numpy as np
 
 from visionkit.base.progress import say
 from visionkit.base.text import counted
-from visionkit.base.vectors import at_most
 from visionkit.classifier.card import Card
-from visionkit.classifier.familiarity import familiarity_from_held_out
+from visionkit.classifier.familiarity import familiarity_from_held_out, sample_for_familiarity
 from visionkit.classifier.model import Classifier
 from visionkit.errors import DivergedError, ModelError, SettingsError
 from visionkit.metrics.calibration import calibrated_loss, fit_temperature, softmax
@@ -134,8 +133,9 @@ class _NetworkStage:
         logits = np.empty((0, len(model.classes)))
         if len(ready.val):
             logits, features = ready.val.answers(ready.trained)
-            sample = at_most(_MOST_FOR_FAMILIARITY, len(ready.train))
-            familiarity = familiarity_from_held_out(ready.train.answers(ready.trained, sample)[1], features)
+            sample = sample_for_familiarity(ready.train.labels, _MOST_FOR_FAMILIARITY)
+            trained_on = ready.train.answers(ready.trained, sample)[1]
+            familiarity = familiarity_from_held_out(trained_on, ready.train.labels[sample], features)
             card = replace(model.card, temperature=fit_temperature(logits, ready.val.labels))
             model = replace(model, card=card, familiarity=familiarity)
             self._require_agreement(model, logits[:_CHECKED_AGAINST_TORCH])

@@ -44,7 +44,7 @@ def get_ready(job: Job, subject: Subject, device: str) -> Ready:
         )
     if preset.random_crop and job.val is None:
         held = read_pictures(held.dataset, preset.plain(), job.team)
-    open_to_variation = preset == preset.plain() and job.settings.optimizer is None
+    open_to_variation = preset.leaves_variation_open and job.settings.optimizer is None
     if open_to_variation and job.settings.model is None and not subject.pretrained:
         preset += transforms.digits() + Preset(
             light=None if light_is_harmless(fitted, job.labels(fitted)) else 0

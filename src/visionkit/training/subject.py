@@ -33,11 +33,7 @@ class Subject:
     """None where the dataset's own transform prepares the pictures."""
     pretrained: bool
     new_last_layer: bool
-
-    @property
-    def layout(self) -> torch.memory_format:
-        """Channels-last is faster, but breaks `view` in code that doesn't expect it."""
-        return torch.channels_last if self.provider in (TIMM, PROJECT) else torch.contiguous_format
+    layout: torch.memory_format
 
 
 def make_subject(job: Job, device: str) -> Subject:
@@ -71,7 +67,18 @@ def make_subject(job: Job, device: str) -> Subject:
         load_arrays(module, earlier.weights)
     _try_out(module.cpu(), shape, len(job.classes))
     name, provider = (known.name, known.provider) if known else (type(module).__name__, None)
-    return Subject(module, name, provider, shape, preset, pretrained, pretrained and not earlier)
+    # Channels-last is faster, but breaks `view` in code that doesn't expect it, and gains nothing on MPS.
+    channels_last = provider in (TIMM, PROJECT) and not device.startswith("mps")
+    return Subject(
+        module=module,
+        architecture=name,
+        provider=provider,
+        input_shape=shape,
+        preset=preset,
+        pretrained=pretrained,
+        new_last_layer=pretrained and not earlier,
+        layout=torch.channels_last if channels_last else torch.contiguous_format,
+    )
 
 
 def _known(job: Job) -> Known:

@@ -113,6 +113,10 @@ class Preset:
         return any(getattr(self, name) for name in _VARIATIONS)
 
     @property
+    def leaves_variation_open(self) -> bool:
+        return not self.random_crop and replace(self, random_crop=None) == self.plain()
+
+    @property
     def input_shape(self) -> tuple[int, int, int]:
         if self.size is None:
             raise SettingsError(f"{self} has no size yet. Add one, such as transforms.squash(64).")
@@ -162,6 +166,9 @@ class Preset:
             y0, y1 = (y0 + edge * (y1 - y0) / down for edge in (top, top + height))
             image = image.resize((width, height), resample, (x0, y0, x1, y1))
         else:
-            inner, image = image.resize((across, down), resample, whole), Image.new(image.mode, (width, height))
+            inner, image = (
+                image.resize((across, down), resample, whole),
+                Image.new(image.mode, (width, height)),
+            )
             image.paste(inner, (left, top))
         return np.asarray(image).reshape(shape)

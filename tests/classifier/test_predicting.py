@@ -1,0 +1,137 @@
+import csv
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import islice, repeat
+
+import drawn
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import visionkit as vk
+
+
+def test_every_form_of_a_picture_gets_the_same_answer(frozen_model, photos):
+    path = photos / "cat/0.jpg"
+    array = np.array(vk.load_image(path))
+    tensor = torch.from_numpy(array).permute(2, 0, 1)
+    forms = [str(path), path, path.read_bytes(), vk.load_image(path), array, tensor]
+    answers = [
+        *frozen_model.predict(forms),
+        *(frozen_model.predict(form)[0] for form in [*forms, tensor[None]]),
+    ]
+    assert {(each.label, round(each.probability, 4)) for each in answers} == {
+        ("cat", round(answers[0].probability, 4))
+    }
+    assert sum(answers[0].probabilities.values()) == pytest.approx(1)
+
+
+def test_a_broken_picture_costs_only_its_own_row(frozen_model, photos, tmp_path):
+    (tmp_path / "half.jpg").write_bytes((photos / "cat/0.jpg").read_bytes()[:700])
+    answers = frozen_model.predict(
+        [photos / "cat/0.jpg", tmp_path / "half.jpg", "gone.jpg", 7, photos / "dog/20.jpg"]
+    )
+    assert [each.label for each in answers] == ["cat", None, None, None, "dog"]
+    assert [bool(each.error) for each in answers] == [False, True, True, True, False]
+
+
+def test_streaming_reads_only_a_little_ahead(frozen_model, photos):
+    assert [each.label for each in islice(frozen_model.predict_stream(repeat(photos / "cat/0.jpg")), 9)] == [
+        "cat"
+    ] * 9
+
+
+def test_threads_can_share_a_model(frozen_model, photos):
+    expected = frozen_model.predict(photos)
+    with ThreadPoolExecutor(6) as pool:
+        answers = list(pool.map(replace(frozen_model).predict, [each.path for each in expected]))
+    assert [each[0].probability for each in answers] == pytest.approx(
+        [each.probability for each in expected], abs=1e-4
+    )
+
+
+def test_tables_keep_the_lists_order_and_never_hold_a_formula(frozen_model, photos, tmp_path):
+    model = replace(frozen_model, card=replace(frozen_model.card, classes=["=1+1", "-1"]))
+    (tmp_path / "test.csv").write_text("Image\ndog/21.jpg\ncat/gone.jpg\ncat/3.jpg\ndog/22.jpg\n")
+    for name in ("dog/21.jpg", "cat/3.jpg", "dog/22.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes((photos / name).read_bytes())
+    answers = model.predict(tmp_path / "test.csv")
+    assert answers.to_submission(tmp_path / "out.csv").read_text().split() == [
+        *("Image,Class", "dog/21.jpg,-1", "cat/gone.jpg,", "cat/3.jpg,'=1+1", "dog/22.jpg,-1")
+    ]
+    rows = list(
+        csv.DictReader(answers.to_csv(tmp_path / "all.csv", probabilities=True).read_text().splitlines())
+    )
+    assert rows[1]["error"]
+    assert rows[0]["p(-1)"] == rows[0]["probability"]
+
+
+def test_sorting_copies_and_never_overwrites_or_escapes(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "x.jpg").write_text(name)
+    for name in "aba":
+        vk.Prediction(path=tmp_path / name / "x.jpg", name="x", label="../up").copy_into(tmp_path / "sorted")
+    assert {path.name: path.read_text() for path in tmp_path.glob("sorted/*/*")} == {
+        "x.jpg": "a",
+        "x (2).jpg": "b",
+    }
+
+
+def test_classes_are_matched_by_name(frozen_model):
+    assert frozen_model.evaluate(drawn.dataset(counts={"dog": 5}, seed=4)).accuracy == 1
+    with pytest.raises(vk.VisionkitError, match="lacks: 'eel'"):
+        frozen_model.evaluate(drawn.dataset(counts={"dog": 1, "eel": 1}))
+
+
+def test_a_score_on_pictures_that_the_model_has_met_is_called_that(frozen_model, photos, tmp_path):
+    model = vk.load(frozen_model.save(tmp_path))
+    assert "40 of these pictures were trained on" in model.evaluate(photos).caveat
+    assert not model.evaluate(drawn.dataset(seed=9)).caveat
+
+
+def test_unlike_pictures_are_unfamiliar_and_like_ones_mostly_not():
+    model = vk.Trainer(weights=None, preset="squash:16", epochs=8).fit(drawn.dataset(), drawn.dataset(seed=1))
+    alike, unlike = (model.predict(drawn.dataset(draw, seed=2)) for draw in (drawn.blob, drawn.arrow))
+    assert sum(each.unfamiliar for each in alike) <= 6
+    assert sum(each.unfamiliar for each in unlike) >= 36
+
+
+@pytest.mark.parametrize("name", [None, "convnet3", "test_resnet", "test_vit"])
+def test_the_heat_map_falls_on_a_planted_object(name, frozen_model):
+    model = frozen_model
+    if name:
+        trainer = vk.Trainer(
+            model=name,
+            weights=None,
+            preset="squash:32+shift:0.3",
+            epochs=25,
+            learning_rate=0.001,
+            validation=0,
+        )
+        model = trainer.fit(drawn.dataset())
+    heat = model.explain(drawn.blob("dog", np.random.default_rng(1), at=(0.7, 0.3)), "dog", cells=6).heat
+    row, column = np.unravel_index(heat.argmax(), heat.shape)
+    assert row <= 2 < column
+
+
+def test_a_display_is_read_cell_by_cell(frozen_model):
+    rng = np.random.default_rng(0)
+    display = Image.fromarray(np.hstack([drawn.blob(label, rng) for label in ("dog", "cat", "dog")]))
+    assert frozen_model.read_display(display, 3) == "dogcatdog"
+
+
+def test_embeddings_put_a_class_together(frozen_model, photos):
+    features = frozen_model.embed(photos)
+    similar = features @ features.T
+    assert len(features) == 40
+    assert similar[:20, :20].mean() > similar[:20, 20:].mean() + 0.1
+
+
+def test_a_report_shows_the_worst_errors_and_a_notebook_the_pictures(frozen_model, photos, tmp_path):
+    wrong = vk.open_dataset([photos / "cat/0.jpg", photos / "cat/1.jpg"], labels=["cat", "dog"])
+    frozen_model.evaluate(wrong, report=tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text("utf-8").count("data:image/") == 2
+    assert frozen_model.predict(wrong)._repr_html_().count("data:image/") == 2
