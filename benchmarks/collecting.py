@@ -65,9 +65,7 @@ def measure(command: list[str], addresses: list[str]) -> tuple[float, float, int
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "list.txt").write_text("\n".join(addresses))
         started = time.time()
-        subprocess.run(
-            command, cwd=folder, env=os.environ | {"no_proxy": "*"}, check=True, capture_output=True
-        )
+        subprocess.run(command, cwd=folder, env=os.environ | {"no_proxy": "*"}, check=True, capture_output=True)
         ended = time.time()
         written = [path.stat().st_mtime for path in Path(folder, "out").rglob("*.jpg")]
     return max(written) - started, ended - started, len(written)

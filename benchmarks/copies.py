@@ -99,9 +99,7 @@ def growth(arguments: argparse.Namespace, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("mode", choices=["planted", "growth"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--cleanvision", metavar="PYTHON")

@@ -24,9 +24,7 @@ def train(arguments: list, work: Path, stop_after: float | None = None) -> bool:
     """Returns whether it was stopped. One stop in four is Ctrl-C."""
     command = [*VISIONKIT, "train", *arguments, "--out", work / "model", "--resume"]
     environment = os.environ | {"VISIONKIT_CACHE": str(work / "cache")}
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as process:
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         try:
             said = process.communicate(timeout=stop_after)[1]
         except subprocess.TimeoutExpired:
@@ -64,7 +62,4 @@ if __name__ == "__main__":
                 while train(arguments, work, rng.uniform(0.15, 0.95) * whole):
                     kills += 1
                 same += contents(work) == contents(unbroken)
-            print(
-                f"{name}: {kills} stops in {runs} runs; {same} ended with the unbroken run's model",
-                flush=True,
-            )
+            print(f"{name}: {kills} stops in {runs} runs; {same} ended with the unbroken run's model", flush=True)

@@ -25,9 +25,7 @@ def fashion(folder: Path, sides: tuple[str, ...], count: int) -> Path:
         )
         for name, skip in (("images-idx3-ubyte.gz", 16), ("labels-idx1-ubyte.gz", 8))
     )
-    for number, (picture, label) in enumerate(
-        zip(pictures.reshape(-1, 28, 28)[:count], labels, strict=False)
-    ):
+    for number, (picture, label) in enumerate(zip(pictures.reshape(-1, 28, 28)[:count], labels, strict=False)):
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(picture).save(folder / str(label) / f"{number}.png", compress_level=1)
     return folder

@@ -49,9 +49,7 @@ def warm(model: vk.Classifier, picture: Path) -> None:
         session.run(None, {"pictures": np.asarray(Image.open(picture).resize((width, height)))[None]})
 
     theirs, ours = seconds(bare, 300), seconds(lambda: model.predict(picture), 300)
-    print(
-        f"Loaded: {ours * 1000:.2f} ms; Pillow and ONNX Runtime {theirs * 1000:.2f} ms; {ours / theirs:.2f}×"
-    )
+    print(f"Loaded: {ours * 1000:.2f} ms; Pillow and ONNX Runtime {theirs * 1000:.2f} ms; {ours / theirs:.2f}×")
 
 
 def large_photos(source: Path, work: Path) -> None:
@@ -60,11 +58,10 @@ def large_photos(source: Path, work: Path) -> None:
     for path in folder.glob("*/*.jpg"):  # A sensor's grain makes the file as large as a camera's.
         pixels = np.asarray(Image.open(path).resize((4000, 3000), Image.Resampling.BILINEAR)) + grain
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=90)
-    theirs = datasets.ImageFolder(
-        folder, transforms.Compose([transforms.Resize((224, 224)), transforms.ToTensor()])
-    )
-    peer = seconds(lambda: list(torch.utils.data.DataLoader(theirs, 10, num_workers=2)), 1)
-    ours = seconds(lambda: read_pictures(vk.open_dataset(folder), vk.transforms.squash(224)), 1)
+    theirs = datasets.ImageFolder(folder, transforms.Compose([transforms.Resize((224, 224)), transforms.ToTensor()]))
+    peer = seconds(lambda: list(torch.utils.data.DataLoader(theirs, 10, num_workers=2)), 3)
+    os.environ["VISIONKIT_CACHE_GB"] = "0"  # Every repeat decodes again.
+    ours = seconds(lambda: read_pictures(vk.open_dataset(folder), vk.transforms.squash(224)), 3)
     size = median(path.stat().st_size for path in folder.glob("*/*.jpg")) / 1e6
     print(
         f"12 megapixels, {size:.1f} MB each: {60 / ours:.0f} a second; DataLoader {60 / peer:.0f}; {peer / ours:.1f}×"

@@ -58,6 +58,5 @@ if __name__ == "__main__":
         if name == "fashion:60000":
             test = made.fashion(options.work / "fashion-test", ("t10k",), 10_000)
             print(
-                "Test accuracy:",
-                json.loads(measure(*VISIONKIT, "evaluate", model, test, "--json").output)["accuracy"],
+                "Test accuracy:", json.loads(measure(*VISIONKIT, "evaluate", model, test, "--json").output)["accuracy"]
             )

@@ -55,9 +55,7 @@ def means(results: Path) -> dict[str, dict[str, dict[str, float]]]:
 
 
 def print_table(table: dict) -> None:
-    print(
-        "| Set | Row | Accuracy | Train | Peak MB | Speed | Errors | Predict test set |\n" + "|---" * 8 + "|"
-    )
+    print("| Set | Row | Accuracy | Train | Peak MB | Speed | Errors | Predict test set |\n" + "|---" * 8 + "|")
     for name, rows in table.items():
         for row, got in rows.items():
             speed = errors = ""
@@ -72,9 +70,7 @@ def print_table(table: dict) -> None:
 
 def plot(table: dict, path: Path) -> None:
     figure = Figure((3 * len(table), 3), layout="constrained")
-    for axes, (name, rows) in zip(
-        figure.subplots(1, len(table), squeeze=False)[0], table.items(), strict=True
-    ):
+    for axes, (name, rows) in zip(figure.subplots(1, len(table), squeeze=False)[0], table.items(), strict=True):
         for row, got in rows.items():
             if not row.isdigit():
                 point, peer = (got["seconds"], 100 * got["accuracy"]), row in PEER_ROWS

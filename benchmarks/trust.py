@@ -38,12 +38,9 @@ def agreement(model: vk.Classifier, data: vk.ImageDataset) -> list[str]:
     shares = []
     for size in (1, 3):
         batches = (
-            [data[at][0] for at in range(len(data))[start : start + size]]
-            for start in range(0, len(data), size)
+            [data[at][0] for at in range(len(data))[start : start + size]] for start in range(0, len(data), size)
         )
-        got = np.concatenate(
-            [session.run(["probabilities"], {"pictures": np.stack(each)})[0] for each in batches]
-        )
+        got = np.concatenate([session.run(["probabilities"], {"pictures": np.stack(each)})[0] for each in batches])
         shares.append(f"{(got.argmax(axis=1) == expected).mean():.1%}")
     return shares
 
@@ -58,9 +55,7 @@ if __name__ == "__main__":
             print(f"Flagged of {name}: {flagged(model, data):.1%}")
         for label in train.classes:
             model = vk.Trainer(quiet=True).fit(where(train, label, present=False))
-            print(
-                f"Flagged of {label}, left out of training: {flagged(model, where(test, label, present=True)):.1%}"
-            )
+            print(f"Flagged of {label}, left out of training: {flagged(model, where(test, label, present=True)):.1%}")
     for name, settings in RECIPES.items() if "recipes" in parts else []:
         model = vk.Trainer(quiet=True, **settings).fit(train)
         scored = model.evaluate(test)

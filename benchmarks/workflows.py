@@ -63,9 +63,7 @@ def lay_out(name: str, data: Path, folder: Path) -> tuple[Path, vk.ImageDataset,
             shutil.copyfile(sample.path, folder / side / f"{number}.jpg")
         lines = [f"old.jpg {''.join(each.label for each in display)}" for display in displays]
         (folder / side / "labels.txt").write_text("\n".join(lines))
-    sides = (
-        vk.open_dataset(folder / side / "labels.txt", format="display-digits") for side in ("train", "test")
-    )
+    sides = (vk.open_dataset(folder / side / "labels.txt", format="display-digits") for side in ("train", "test"))
     return folder, *sides
 
 
@@ -99,9 +97,7 @@ def plain_epoch(name: str, train: vk.ImageDataset, val: vk.ImageDataset) -> floa
 def share_in(profile: Path, marks: tuple[str, ...], within: str = "") -> float:
     stacks = [line.rpartition(" ") for line in profile.read_text().splitlines() if "<module>" in line]
     stacks = [(stack, int(count)) for stack, _, count in stacks if within in stack]
-    return sum(count for stack, count in stacks if any(mark in stack for mark in marks)) / sum(
-        n for _, n in stacks
-    )
+    return sum(count for stack, count in stacks if any(mark in stack for mark in marks)) / sum(n for _, n in stacks)
 
 
 if __name__ == "__main__":
@@ -116,28 +112,12 @@ if __name__ == "__main__":
             os.chdir(work)
             os.environ["VISIONKIT_CACHE"] = f"{work}/cache"
             folder, train, val = lay_out(name, options.data, Path(work, "data"))
-            spy = [
-                "py-spy",
-                "record",
-                "-r",
-                10,
-                "--idle",
-                "--nonblocking",
-                "-f",
-                "raw",
-                "-o",
-                "profile",
-                "--",
-            ]
-            script = measure(
-                *spy, sys.executable, EXAMPLES / f"{name}.py", folder, *lengths.get(name, "").split()
-            )
+            spy = ["py-spy", "record", "-r", 10, "--idle", "--nonblocking", "-f", "raw", "-o", "profile", "--"]
+            script = measure(*spy, sys.executable, EXAMPLES / f"{name}.py", folder, *lengths.get(name, "").split())
             accuracy = next(line for line in script.output.splitlines() if "accuracy" in line)
             loop = "run (visionkit/training/loop.py"
             kernels, in_loop = share_in(Path("profile"), KERNELS), share_in(Path("profile"), (loop,))
-            print(
-                f"{name}: {accuracy} in {script.seconds:.0f} s, of which epochs {in_loop * script.seconds:.1f} s"
-            )
+            print(f"{name}: {accuracy} in {script.seconds:.0f} s, of which epochs {in_loop * script.seconds:.1f} s")
             print(
                 f"  kernels: {kernels:.0%} of the script, {share_in(Path('profile'), KERNELS, loop):.0%} of its epochs"
             )

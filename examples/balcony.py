@@ -20,9 +20,7 @@ if (data / "train.txt").exists():
     val = vk.open_dataset(data / "val.txt", images=data / "image", names=names)
 else:
     keywords = {"balcony": "阳台", "other": ["客厅", "卧室", "厨房"]}
-    print(
-        vk.collect(keywords, data, crawler="baidu", count=1200, endpoint=mirror, allow_private=bool(mirror))
-    )
+    print(vk.collect(keywords, data, crawler="baidu", count=1200, endpoint=mirror, allow_private=bool(mirror)))
     train, val = vk.open_dataset(data).split(0.2, seed=0)
 
 model = vk.Trainer(

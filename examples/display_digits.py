@@ -10,9 +10,7 @@ import visionkit as vk
 from visionkit import transforms as T
 
 data = Path(sys.argv[1])
-train, val = (
-    vk.open_dataset(data / side / "labels.txt", format="display-digits") for side in ("train", "test")
-)
+train, val = (vk.open_dataset(data / side / "labels.txt", format="display-digits") for side in ("train", "test"))
 preset = T.own_size() + T.grey() + T.unit()
 vk.plots.batch(train, preset).savefig("batch.png")
 

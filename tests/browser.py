@@ -46,6 +46,4 @@ def visit(browser, page, *, width=1200, height=900, scheme="light"):
 
 
 def scrolls_sideways(browser):
-    return browser.execute_script(
-        "const root = document.documentElement; return root.scrollWidth > root.clientWidth"
-    )
+    return browser.execute_script("const root = document.documentElement; return root.scrollWidth > root.clientWidth")

@@ -10,9 +10,7 @@ COLOURS = {"cat": (220, 60, 40), "dog": (40, 80, 220), "eel": (40, 200, 60)}
 
 def ground(rng, size):
     """Smooth, and different enough each time that no two pictures are copies."""
-    return Image.fromarray(rng.integers(90, 170, (5, 5, 3), dtype=np.uint8)).resize(
-        size, Image.Resampling.BILINEAR
-    )
+    return Image.fromarray(rng.integers(90, 170, (5, 5, 3), dtype=np.uint8)).resize(size, Image.Resampling.BILINEAR)
 
 
 def blob(label, rng, size=(72, 56), at=None):

@@ -125,9 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         params = dict(parse_qsl(url.query))
-        self.server.requests.append(
-            Request(url.path, params, {k.lower(): v for k, v in self.headers.items()})
-        )
+        self.server.requests.append(Request(url.path, params, {k.lower(): v for k, v in self.headers.items()}))
         reply = self.server.routes[url.path] if url.path in self.server.routes else picture(url.path)
         reply = reply(params) if callable(reply) else reply
         reply = reply if isinstance(reply, Reply) else Reply(reply)

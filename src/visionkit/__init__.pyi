@@ -4,6 +4,7 @@ from . import shapes as shapes
 from . import testing as testing
 from . import transforms as transforms
 from .audit.checking import check as check
+from .audit.findings import Audit as Audit
 from .classifier.model import Classifier as Classifier
 from .classifier.model import load as load
 from .classifier.predictions import Prediction as Prediction

@@ -52,9 +52,7 @@ _CHINESE_FONTS = (
 )
 
 
-def batch(
-    dataset: ImageDataset[object], preset: Preset | None = None, *, count: int = 16, seed: int = 0
-) -> Figure:
+def batch(dataset: ImageDataset[object], preset: Preset | None = None, *, count: int = 16, seed: int = 0) -> Figure:
     """A random batch of labelled pictures, as the network sees them in training.
 
     Args:
@@ -75,9 +73,7 @@ def batch(
     return _grid(images, [(_short(dataset.samples[index].label), "black") for index in chosen])
 
 
-def predictions(
-    dataset: ImageDataset[object], predictions: Sequence[Prediction], *, count: int = 16
-) -> Figure:
+def predictions(dataset: ImageDataset[object], predictions: Sequence[Prediction], *, count: int = 16) -> Figure:
     """Pictures from all through the dataset, with the answer beside the truth: green if right, red if not.
 
     Args:
@@ -87,9 +83,7 @@ def predictions(
     """
     total = len(dataset)
     if len(predictions) != total:
-        raise SettingsError(
-            f"There are {len(predictions)} predictions for {total} pictures. Give one for each."
-        )
+        raise SettingsError(f"There are {len(predictions)} predictions for {total} pictures. Give one for each.")
     chosen = np.linspace(0, total - 1, min(total, _checked(count)), dtype=int).tolist()
     return _grid(
         [_read(dataset, index) or Image.new("RGB", (1, 1), "lightgrey") for index in chosen],
@@ -97,9 +91,7 @@ def predictions(
     )
 
 
-def class_counts(
-    counts: Mapping[str, int] | ImageDataset[object], after: Mapping[str, int] | None = None
-) -> Figure:
+def class_counts(counts: Mapping[str, int] | ImageDataset[object], after: Mapping[str, int] | None = None) -> Figure:
     """A bar for each class. Of more than 120 classes, the 60 largest and the 60 smallest are shown.
 
     Args:
@@ -132,9 +124,7 @@ def class_counts(
 def curves(history: History) -> Figure:
     """Loss and accuracy by epoch, for training and validation, and the running loss by step."""
     if not history.epochs:
-        raise SettingsError(
-            "This model's recipe has no epochs, so it has no curves. Set Trainer(epochs=...)."
-        )
+        raise SettingsError("This model's recipe has no epochs, so it has no curves. Set Trainer(epochs=...).")
     figure = _figure(12 if history.running_loss else 8, 3.4)
     panels = figure.subplots(1, 3 if history.running_loss else 2)
     for axes, metric in zip(panels, ["loss", "accuracy"], strict=False):
@@ -200,9 +190,7 @@ def _grid(images: Sequence[Image.Image], captions: Sequence[tuple[str, str]]) ->
 
 def _line(axes: Axes, points: Sequence[tuple[int, float]], label: str, colour: str) -> None:
     if points:
-        axes.plot(
-            *zip(*points, strict=True), label=label, color=colour, marker="." if len(points) <= 30 else ""
-        )
+        axes.plot(*zip(*points, strict=True), label=label, color=colour, marker="." if len(points) <= 30 else "")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
@@ -239,9 +227,4 @@ def _as_text(size: int = 10) -> dict[str, Any]:
     """Text settings for users' names: `$` starts no formula, and Chinese falls back on a font that has it."""
     installed = set(font_manager.get_font_names())
     chinese = [name for name in _CHINESE_FONTS if name in installed]
-    return {
-        "size": size,
-        "parse_math": False,
-        "usetex": False,
-        "family": [*rcParams["font.family"], *chinese[:1]],
-    }
+    return {"size": size, "parse_math": False, "usetex": False, "family": [*rcParams["font.family"], *chinese[:1]]}

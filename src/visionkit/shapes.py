@@ -73,20 +73,10 @@ def conv_output_size(
 ) -> int: ...
 @overload
 def conv_output_size(
-    size: Size,
-    *,
-    kernel_size: Sides,
-    stride: Sides = 1,
-    padding: Sides | NamedPadding = 0,
-    dilation: Sides = 1,
+    size: Size, *, kernel_size: Sides, stride: Sides = 1, padding: Sides | NamedPadding = 0, dilation: Sides = 1
 ) -> Size: ...
 def conv_output_size(
-    size: Sides,
-    *,
-    kernel_size: Sides,
-    stride: Sides = 1,
-    padding: Sides | NamedPadding = 0,
-    dilation: Sides = 1,
+    size: Sides, *, kernel_size: Sides, stride: Sides = 1, padding: Sides | NamedPadding = 0, dilation: Sides = 1
 ) -> Sides:
     """The size after a convolution: one number if every argument is one, else `(height, width)`."""
     layer = Conv(channels=1, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation)
@@ -123,9 +113,7 @@ def pool_output_size(
     ceil_mode: bool = False,
 ) -> Sides:
     """The size after a pool: one number if every argument is one, else `(height, width)`."""
-    layer = Pool(
-        kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation, ceil_mode=ceil_mode
-    )
+    layer = Pool(kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation, ceil_mode=ceil_mode)
     return _size_after(size, layer)
 
 
@@ -136,9 +124,7 @@ def output_shape(input_shape: Shape, layers: Sequence[Layer]) -> Shape:
         SettingsError: The input is too small. The message names the layer and the smallest input.
     """
     if len(input_shape) != 3 or min(input_shape) < 1:
-        raise SettingsError(
-            f"input_shape must be (channels, height, width), each 1 or more, not {input_shape}."
-        )
+        raise SettingsError(f"input_shape must be (channels, height, width), each 1 or more, not {input_shape}.")
     channels, height, width = input_shape
     for position, layer in enumerate(layers):
         down, across = _windows(layer)
@@ -233,8 +219,7 @@ def _windows(layer: Layer) -> list[_Window]:
     paddings = (None, None) if padding == "same" else _pair("padding", padding, least=0)
     rounds_up = isinstance(layer, Pool) and layer.ceil_mode
     return [
-        _Window(dilations[axis] * (kernels[axis] - 1) + 1, strides[axis], paddings[axis], rounds_up)
-        for axis in (0, 1)
+        _Window(dilations[axis] * (kernels[axis] - 1) + 1, strides[axis], paddings[axis], rounds_up) for axis in (0, 1)
     ]
 
 
@@ -247,9 +232,7 @@ def _size_after(size: Sides, layer: Layer) -> Sides:
 def _pair(name: str, value: Sides | str, least: int = 1) -> Size:
     sides = value if isinstance(value, tuple | list) else (value, value)
     if len(sides) != 2 or not all(isinstance(side, Integral) and int(side) >= least for side in sides):
-        raise SettingsError(
-            f"{name} must be a whole number from {least} up, or a pair of them, not {value!r}."
-        )
+        raise SettingsError(f"{name} must be a whole number from {least} up, or a pair of them, not {value!r}.")
     return int(sides[0]), int(sides[1])
 
 

@@ -68,14 +68,10 @@ def _check_prediction(architecture: Architecture, network: nn.Module, batch: Ten
     rebuilt = architecture.build(logits.shape[1], architecture.input_shape).eval()
     _require(rebuilt is not network, "build must make a new module each time")
     rebuilt.load_state_dict(network.state_dict())
-    _require(
-        same(rebuilt(batch)), "its state_dict does not restore it; make each tensor a parameter or buffer"
-    )
+    _require(same(rebuilt(batch)), "its state_dict does not restore it; make each tensor a parameter or buffer")
     graph, _ = Traced(network, architecture.input_shape, None).with_weights(arrays_of(network))
     exported = Runner(graph)(batch.numpy())["logits"]
-    _require(
-        same(torch.from_numpy(exported)), "its ONNX graph gives other scores; does it branch on its input?"
-    )
+    _require(same(torch.from_numpy(exported)), "its ONNX graph gives other scores; does it branch on its input?")
 
 
 def check_crawler(
@@ -112,9 +108,7 @@ def check_crawler(
     return found
 
 
-def _crawl(
-    crawler: Crawler, query: str, answer: Callable[[dict[str, str]], object] | None
-) -> list[Candidate]:
+def _crawl(crawler: Crawler, query: str, answer: Callable[[dict[str, str]], object] | None) -> list[Candidate]:
     import httpx2
 
     from visionkit.collecting.searching import WebSearch, candidates
@@ -170,11 +164,7 @@ def check_label_format(label_format: LabelFormat, example: StrPath) -> list[Entr
 def _strangers(folder: Path, suffix: str) -> Iterator[tuple[str, Path]]:
     yield "an empty folder", folder
     path = folder / f"other{suffix}"
-    for description, content in [
-        ("an empty file", b""),
-        ("binary data", b"\xff\0\x80"),
-        ("other text", b"[1]"),
-    ]:
+    for description, content in [("an empty file", b""), ("binary data", b"\xff\0\x80"), ("other text", b"[1]")]:
         path.write_bytes(content)
         yield description, path
 

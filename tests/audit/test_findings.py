@@ -142,10 +142,7 @@ def test_reviewed_pictures_are_not_raised_again(photos, weights):
 
 
 def test_the_command_prints_json_and_imports_no_torch(photos, weights, tmp_path):
-    code = (
-        "import sys; from visionkit.cli import main; main(standalone_mode=False);"
-        "assert 'torch' not in sys.modules"
-    )
+    code = "import sys; from visionkit.cli import main; main(standalone_mode=False);assert 'torch' not in sys.modules"
     arguments = [sys.executable, "-c", code, "check", photos, "--json", "--weights", weights]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, check=True)
     found = json.loads(done.stdout)

@@ -103,7 +103,7 @@ def test_saving_again_loses_nothing(page, untidy, tmp_path, elsewhere):
     listed = [{"name": name, **each} for name, each in earlier.items()]
     write(file, json.dumps({"format": 1, "decisions": listed}))
     shutil.copy(untidy / "disc/5.png", untidy / "stripes/twin.png")
-    page.open(untidy, weights=tmp_path / "nowhere", decisions=file if elsewhere else None)
+    page.open(vk.open_dataset(untidy, decisions=file if elsewhere else None), weights=tmp_path / "nowhere")
     page.click("disc/5.png", "keep")
     page.click("tiny0.png", "drop")
     page.press("s")

@@ -17,38 +17,27 @@ def test_every_form_of_a_picture_gets_the_same_answer(frozen_model, photos):
     array = np.array(vk.load_image(path))
     tensor = torch.from_numpy(array).permute(2, 0, 1)
     forms = [str(path), path, path.read_bytes(), vk.load_image(path), array, tensor]
-    answers = [
-        *frozen_model.predict(forms),
-        *(frozen_model.predict(form)[0] for form in [*forms, tensor[None]]),
-    ]
-    assert {(each.label, round(each.probability, 4)) for each in answers} == {
-        ("cat", round(answers[0].probability, 4))
-    }
+    answers = [*frozen_model.predict(forms), *(frozen_model.predict(form)[0] for form in [*forms, tensor[None]])]
+    assert {(each.label, round(each.probability, 4)) for each in answers} == {("cat", round(answers[0].probability, 4))}
     assert sum(answers[0].probabilities.values()) == pytest.approx(1)
 
 
 def test_a_broken_picture_costs_only_its_own_row(frozen_model, photos, tmp_path):
     (tmp_path / "half.jpg").write_bytes((photos / "cat/0.jpg").read_bytes()[:700])
-    answers = frozen_model.predict(
-        [photos / "cat/0.jpg", tmp_path / "half.jpg", "gone.jpg", 7, photos / "dog/20.jpg"]
-    )
+    answers = frozen_model.predict([photos / "cat/0.jpg", tmp_path / "half.jpg", "gone.jpg", 7, photos / "dog/20.jpg"])
     assert [each.label for each in answers] == ["cat", None, None, None, "dog"]
     assert [bool(each.error) for each in answers] == [False, True, True, True, False]
 
 
 def test_streaming_reads_only_a_little_ahead(frozen_model, photos):
-    assert [each.label for each in islice(frozen_model.predict_stream(repeat(photos / "cat/0.jpg")), 9)] == [
-        "cat"
-    ] * 9
+    assert [each.label for each in islice(frozen_model.predict_stream(repeat(photos / "cat/0.jpg")), 9)] == ["cat"] * 9
 
 
 def test_threads_can_share_a_model(frozen_model, photos):
     expected = frozen_model.predict(photos)
     with ThreadPoolExecutor(6) as pool:
         answers = list(pool.map(replace(frozen_model).predict, [each.path for each in expected]))
-    assert [each[0].probability for each in answers] == pytest.approx(
-        [each.probability for each in expected], abs=1e-4
-    )
+    assert [each[0].probability for each in answers] == pytest.approx([each.probability for each in expected], abs=1e-4)
 
 
 def test_tables_keep_the_lists_order_and_never_hold_a_formula(frozen_model, photos, tmp_path):
@@ -61,9 +50,7 @@ def test_tables_keep_the_lists_order_and_never_hold_a_formula(frozen_model, phot
     assert answers.to_submission(tmp_path / "out.csv").read_text().split() == [
         *("Image,Class", "dog/21.jpg,-1", "cat/gone.jpg,", "cat/3.jpg,'=1+1", "dog/22.jpg,-1")
     ]
-    rows = list(
-        csv.DictReader(answers.to_csv(tmp_path / "all.csv", probabilities=True).read_text().splitlines())
-    )
+    rows = list(csv.DictReader(answers.to_csv(tmp_path / "all.csv", probabilities=True).read_text().splitlines()))
     assert rows[1]["error"]
     assert rows[0]["p(-1)"] == rows[0]["probability"]
 
@@ -74,10 +61,7 @@ def test_sorting_copies_and_never_overwrites_or_escapes(tmp_path):
         (tmp_path / name / "x.jpg").write_text(name)
     for name in "aba":
         vk.Prediction(path=tmp_path / name / "x.jpg", name="x", label="../up").copy_into(tmp_path / "sorted")
-    assert {path.name: path.read_text() for path in tmp_path.glob("sorted/*/*")} == {
-        "x.jpg": "a",
-        "x (2).jpg": "b",
-    }
+    assert {path.name: path.read_text() for path in tmp_path.glob("sorted/*/*")} == {"x.jpg": "a", "x (2).jpg": "b"}
 
 
 def test_classes_are_matched_by_name(frozen_model):
@@ -104,12 +88,7 @@ def test_the_heat_map_falls_on_a_planted_object(name, frozen_model):
     model = frozen_model
     if name:
         trainer = vk.Trainer(
-            model=name,
-            weights=None,
-            preset="squash:32+shift:0.3",
-            epochs=25,
-            learning_rate=0.001,
-            validation=0,
+            model=name, weights=None, preset="squash:32+shift:0.3", epochs=25, learning_rate=0.001, validation=0
         )
         model = trainer.fit(drawn.dataset())
     heat = model.explain(drawn.blob("dog", np.random.default_rng(1), at=(0.7, 0.3)), "dog", cells=6).heat

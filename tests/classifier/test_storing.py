@@ -45,11 +45,7 @@ def test_format_1_still_opens():
 
 def test_nothing_is_overwritten_unasked(frozen_model, saved, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
-    for place, message in (
-        (saved, "already holds"),
-        (tmp_path, "not empty"),
-        (tmp_path / "notes.txt", "is a file"),
-    ):
+    for place, message in ((saved, "already holds"), (tmp_path, "not empty"), (tmp_path / "notes.txt", "is a file")):
         with pytest.raises(vk.VisionkitError, match=message):
             frozen_model.save(place)
     frozen_model.save(tmp_path, overwrite=True)
@@ -71,10 +67,7 @@ def test_a_damaged_folder_is_called_that(saved, pattern, harm):
         ({"classes": "ab"}, "damaged"),
         ({"classes": ["only"]}, "damaged"),
         ({"preset": {"size": [99999, 99999]}}, "damaged"),
-        (
-            {"files": {"graph": "../graph-00000000.onnx", "weights": "../weights-00000000.safetensors"}},
-            "not the name",
-        ),
+        ({"files": {"graph": "../graph-00000000.onnx", "weights": "../weights-00000000.safetensors"}}, "not the name"),
     ],
 )
 def test_an_edited_card_is_refused(saved, photos, changes, message):
@@ -88,9 +81,7 @@ def test_a_strangers_graph_reads_no_file(saved, photos, tmp_path, monkeypatch, l
     (tmp_path / "secret").write_bytes(bytes(8))
     monkeypatch.chdir(tmp_path)
     model = onnx.load_from_string(next(saved.glob("*.onnx")).read_bytes())
-    stolen = model.graph.initializer.add(
-        name="stolen", dims=[2], data_type=onnx.TensorProto.FLOAT, data_location=1
-    )
+    stolen = model.graph.initializer.add(name="stolen", dims=[2], data_type=onnx.TensorProto.FLOAT, data_location=1)
     stolen.external_data.add(key="location", value=location.format(tmp_path=tmp_path))
     last = next(node for node in model.graph.node if node.output[0] == "logits")
     last.op_type = "Add"
@@ -131,9 +122,7 @@ def test_an_export_answers_like_predict_in_bare_onnxruntime(recipe, hub, tmp_pat
     pictures, expected = np.stack([picture for picture, _ in test]), model.predict(test)
     for count in (1, 3):
         probabilities, unfamiliarity = session.run(None, {session.get_inputs()[0].name: pictures[:count]})
-        assert probabilities[:, 0] == pytest.approx(
-            [each.probabilities["cat"] for each in expected[:count]], abs=0.03
-        )
+        assert probabilities[:, 0] == pytest.approx([each.probabilities["cat"] for each in expected[:count]], abs=0.03)
         assert unfamiliarity == pytest.approx([each.unfamiliarity for each in expected[:count]], rel=0.2)
 
 

@@ -48,11 +48,7 @@ def test_no_results_is_not_an_error(collect, server, name):
         ("baidu", Reply({"antiFlag": 1, "message": "Forbid spider access"}), "Forbid spider access"),
         ("baidu", Reply(b""), "an empty answer"),
         ("baidu", Reply("<html>verify</html>"), "a web page"),
-        (
-            "baidu",
-            Reply(status=302, headers={"Location": "http://127.0.0.1:1/captcha"}),
-            "redirect to .*captcha",
-        ),
+        ("baidu", Reply(status=302, headers={"Location": "http://127.0.0.1:1/captcha"}), "redirect to .*captcha"),
         ("openverse", Reply("<html>blocked</html>", 403), "HTTP 403"),
         ("openverse", Reply({"detail": "throttled"}, 429, {"Retry-After": 7200}), "7,200 s"),
         ("commons", Reply({"error": {"code": "badvalue", "info": "No such thing"}}), "No such thing"),
@@ -67,9 +63,7 @@ def test_a_refusal_is_reported_once_with_other_sources(collect, server, name, re
 
 
 def test_a_refusal_keeps_what_came_before_it(collect, server, out):
-    server.in_order(
-        "/openverse", server.openverse({"q": "cat", "page": 1, "page_size": 20}), Reply(status=403)
-    )
+    server.in_order("/openverse", server.openverse({"q": "cat", "page": 1, "page_size": 20}), Reply(status=403))
     with pytest.raises(CollectError, match="cat: 20 pictures"):
         collect("openverse")
     assert len(list(out.glob("cat/*"))) == 20
@@ -168,9 +162,7 @@ def test_baidu_has_no_licences_to_filter_by(collect):
 
 
 def test_unscrambling():
-    assert (
-        unscramble("ippr_z2C$qAzdH3FAzdH3Fjxw4rsj_z&e3Bv54AzdH3Fw8_z&e3B3r2") == "http://example.com/a1.jpg"
-    )
+    assert unscramble("ippr_z2C$qAzdH3FAzdH3Fjxw4rsj_z&e3Bv54AzdH3Fw8_z&e3B3r2") == "http://example.com/a1.jpg"
     assert unscramble("https://example.com/a") == "https://example.com/a"
 
 
@@ -198,9 +190,7 @@ def test_licence_spellings(name, code):
 
 def test_a_text_list_is_one_class_named_after_its_file(collect, server, tmp_path):
     path = tmp_path / "猫.txt"
-    path.write_text(
-        f"# a comment\nmistyped\n{server.url}/it/u=1,2\n\n {server.url}/b \n", encoding="utf-8-sig"
-    )
+    path.write_text(f"# a comment\nmistyped\n{server.url}/it/u=1,2\n\n {server.url}/b \n", encoding="utf-8-sig")
     result = collect("urls", path).classes["猫"]
     assert (result.added, result.reasons) == (2, {"not an http(s) address": 1})
     assert {request.path for request in server.requests} == {"/it/u=1,2", "/b"}

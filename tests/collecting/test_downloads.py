@@ -58,9 +58,7 @@ def test_a_slow_answer_meets_its_deadline_though_bytes_keep_coming(fetch, server
         fetch("/slow", timeout=0.2)
 
 
-@pytest.mark.parametrize(
-    "address", ["", "ftp://127.0.0.1/a", "data:,x", "http://", "http://127.0.0.1:99999/", "a\0"]
-)
+@pytest.mark.parametrize("address", ["", "ftp://127.0.0.1/a", "data:,x", "http://", "http://127.0.0.1:99999/", "a\0"])
 def test_only_web_addresses_are_fetched(fetch, address):
     assert fetch(address, "/good").reasons == {"not an http(s) address": 1}
 
@@ -81,9 +79,7 @@ def test_retry_after_and_the_pause_are_waited_out(collect, server, monkeypatch):
 
 def test_files_are_named_by_their_content(fetch, server, out):
     content = picture("a", "PNG")
-    server.routes["/a.exe"] = Reply(
-        content, headers={"Content-Disposition": 'attachment; filename="../x.jpg"'}
-    )
+    server.routes["/a.exe"] = Reply(content, headers={"Content-Disposition": 'attachment; filename="../x.jpg"'})
     fetch("/a.exe")
     assert manifest(out)[0]["file"] == f"cat/{hashlib.sha256(content).hexdigest()[:20]}.png"
     assert (out / manifest(out)[0]["file"]).read_bytes() == content
@@ -120,9 +116,7 @@ def test_wikimedia_has_two_connections_over_all_its_hosts():
     assert (thumb.connections.value, other.connections.value) == (2, 8)
 
 
-@pytest.mark.parametrize(
-    ("reply", "asked"), [(Reply(status=403), 5), (Reply(b"", 429, {"Retry-After": 9000}), 1)]
-)
+@pytest.mark.parametrize(("reply", "asked"), [(Reply(status=403), 5), (Reply(b"", 429, {"Retry-After": 9000}), 1)])
 def test_a_host_that_refuses_is_left_alone_and_reported(fetch, server, reply, asked):
     server.routes["/no"] = reply
     with pytest.raises(CollectError, match=r"(?s)refused.*cat: 1 picture"):

@@ -25,9 +25,7 @@ def assert_sound(out, count):
     """The folder holds `count` whole pictures, each entered once, and no leftovers."""
     entered = sorted((entry["file"], entry["sha256"]) for entry in manifest(out))
     paths = [path for path in out.rglob("*") if path.is_file() and path.suffix not in (".jsonl", ".lock")]
-    found = [
-        (path.relative_to(out).as_posix(), hashlib.sha256(path.read_bytes()).hexdigest()) for path in paths
-    ]
+    found = [(path.relative_to(out).as_posix(), hashlib.sha256(path.read_bytes()).hexdigest()) for path in paths]
     assert sorted(found) == entered
     assert len(entered) == count
 
@@ -87,9 +85,7 @@ def test_classes_must_be_distinct_and_have_queries(collect, query):
         collect("openverse", query)
 
 
-@pytest.mark.parametrize(
-    "cut", ["before the entry", "inside the entry", "before the line end", "after the entry"]
-)
+@pytest.mark.parametrize("cut", ["before the entry", "inside the entry", "before the line end", "after the entry"])
 def test_a_kill_at_each_step_of_keeping_is_mended(fetch, server, out, cut):
     fetch("/a", "/b", connections=1)
     last, path = manifest(out)[-1], out / "manifest.jsonl"
@@ -161,8 +157,7 @@ def test_a_file_in_the_folders_place_is_a_clear_error(fetch, out):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
-    [('{"version": 2}\n', "Upgrade"), ("my notes", "line 1"), ('{"a": 1}\n', "line 1")],
+    ("content", "message"), [('{"version": 2}\n', "Upgrade"), ("my notes", "line 1"), ('{"a": 1}\n', "line 1")]
 )
 def test_a_manifest_that_is_not_ours_is_left_alone(fetch, out, content, message):
     out.mkdir()

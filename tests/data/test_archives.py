@@ -39,11 +39,7 @@ def test_a_zip_reads_as_its_folder(tmp_path, wrapper, files):
 
 def test_a_label_file_inside_a_zip_can_be_named(tmp_path):
     zipped(tmp_path / "a.zip", {"w/1.jpg": PICTURE, "w/a.csv": "1.jpg,x", "w/b.csv": "1.jpg,y"})
-    assert (
-        open_dataset(tmp_path / "a.zip/b.csv").classes
-        == open_dataset(tmp_path / "a.zip/w/b.csv").classes
-        == ["y"]
-    )
+    assert open_dataset(tmp_path / "a.zip/b.csv").classes == open_dataset(tmp_path / "a.zip/w/b.csv").classes == ["y"]
 
 
 def test_encoding_covers_the_names(tmp_path):
@@ -61,9 +57,7 @@ def test_a_changed_zip_is_unpacked_again_and_stays_inside_the_cache(tmp_path, ca
     assert not list(cache.rglob("out.jpg"))
 
 
-@pytest.mark.parametrize(
-    ("limit", "value"), [("MAX_MEMBERS", 1), ("MAX_UNPACKED_BYTES", 99), ("_SMALL_BYTES", 99)]
-)
+@pytest.mark.parametrize(("limit", "value"), [("MAX_MEMBERS", 1), ("MAX_UNPACKED_BYTES", 99), ("_SMALL_BYTES", 99)])
 def test_limits_refuse_before_unpacking(tmp_path, monkeypatch, cache, limit, value):
     monkeypatch.setattr(archives, limit, value)
     with pytest.raises(DataError, match="limit"):

@@ -27,9 +27,7 @@ def pixels_of(source, preset=None):
 @pytest.fixture
 def decoded(monkeypatch):
     names, read = [], vk.ImageDataset.read
-    monkeypatch.setattr(
-        vk.ImageDataset, "read", lambda self, at, **how: names.append(at) or read(self, at, **how)
-    )
+    monkeypatch.setattr(vk.ImageDataset, "read", lambda self, at, **how: names.append(at) or read(self, at, **how))
     return names
 
 
@@ -48,9 +46,7 @@ def test_a_swapped_picture_of_equal_size_and_date_is_seen(tmp_path):
         assert (pixels_of([path]) == colour).all()
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda b: b"", lambda b: b[:-40], lambda b: b[:9000] + b"?" * 50 + b[9050:]]
-)
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-40], lambda b: b[:9000] + b"?" * 50 + b[9050:]])
 def test_a_damaged_entry_is_computed_again(photos, cache, damage):
     right = pixels_of(photos)
     (shard,) = cache.rglob("*.npz")

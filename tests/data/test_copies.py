@@ -16,12 +16,7 @@ def test_resized_and_re_encoded_copies_are_found():
     for size in [(601, 523), (64, 48), (32, 32)]:
         original = scene(0, size)
         half = original.resize((size[0] // 2, size[1] // 2))
-        copies = [
-            original,
-            encoded(original, quality=70),
-            encoded(half, quality=85),
-            original.resize((224, 224)),
-        ]
+        copies = [original, encoded(original, quality=70), encoded(half, quality=85), original.resize((224, 224))]
         assert groups_of([original, *copies, scene(1, size)]) == [0, 0, 0, 0, 0, 5]
 
 
@@ -31,9 +26,7 @@ def test_pictures_that_only_look_alike_are_not_copies():
         draw(ImageDraw.Draw(image))
         return image
 
-    sevens = [
-        drawn((20, 32), lambda pen, x=x: pen.line([x, 5, x + 10, 5, x + 4, 27], "black", 3)) for x in (4, 5)
-    ]
+    sevens = [drawn((20, 32), lambda pen, x=x: pen.line([x, 5, x + 10, 5, x + 4, 27], "black", 3)) for x in (4, 5)]
     # This red and this blue are equally bright.
     squares = [Image.new("RGB", (64, 64), colour) for colour in [(97, 0, 0), (0, 0, 255)]]
     ends = [drawn((80, 20), lambda pen, y=y: pen.rectangle([75, y, 79, y + 4], "black")) for y in (2, 12)]

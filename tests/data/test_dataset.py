@@ -28,10 +28,7 @@ def test_a_plain_data_loader_collates_it_and_it_can_be_sent_to_workers(root):
 
 def test_own_loader_and_transforms(root):
     data = open_dataset(
-        root,
-        loader=lambda path: Image.open(path).rotate(90, expand=True),
-        transform=np.shape,
-        target_transform=str,
+        root, loader=lambda path: Image.open(path).rotate(90, expand=True), transform=np.shape, target_transform=str
     )
     assert data[9] == ((16, 12, 3), "1")
     assert data.with_transform(lambda image: image.mode)[0] == ("RGB", "0")
@@ -103,14 +100,5 @@ def test_command_line_options_reach_open_dataset(root):
         click.echo((opened.classes, opened.decoding.background))
 
     for names in ("0=no, 1=yes", "no,yes"):
-        arguments = [
-            str(root),
-            "--names",
-            names,
-            "--classes",
-            "yes,no",
-            "--background",
-            "red",
-            "--no-decisions",
-        ]
+        arguments = [str(root), "--names", names, "--classes", "yes,no", "--background", "red", "--no-decisions"]
         assert CliRunner().invoke(command, arguments).output == "(['yes', 'no'], (255, 0, 0))\n"

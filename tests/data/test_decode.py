@@ -32,12 +32,7 @@ def png(width, height, depth, colour_type, rows=b""):
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
     header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
-    return (
-        b"\x89PNG\r\n\x1a\n"
-        + chunk(b"IHDR", header)
-        + chunk(b"IDAT", zlib.compress(rows))
-        + chunk(b"IEND", b"")
-    )
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -90,9 +85,7 @@ def test_floats_run_from_zero_to_one():
 @pytest.mark.parametrize(("channels", "colour_type"), [(1, 0), (3, 2)])
 def test_a_twelve_bit_set_shares_one_range(tmp_path, channels, colour_type):
     for value in (400, 4000):
-        (tmp_path / f"{value}.png").write_bytes(
-            png(1, 1, 16, colour_type, b"\0" + value.to_bytes(2) * channels)
-        )
+        (tmp_path / f"{value}.png").write_bytes(png(1, 1, 16, colour_type, b"\0" + value.to_bytes(2) * channels))
     data = open_dataset(tmp_path)
     assert data.subset([0]).decoding.white_level == 4095
     assert [data.read(index).getpixel((0, 0)) for index in (0, 1)] == [(25,) * 3, (249,) * 3]
@@ -106,9 +99,7 @@ def test_a_file_is_read_by_content(tmp_path, format):
 
 def test_cmyk_frames_and_trailing_bytes():
     red, blue = Image.new("RGB", (8, 8), "red"), Image.new("RGB", (8, 8), "blue")
-    many = [
-        encoded(red, format, save_all=True, append_images=[blue]) for format in ("GIF", "TIFF", "WEBP", "MPO")
-    ]
+    many = [encoded(red, format, save_all=True, append_images=[blue]) for format in ("GIF", "TIFF", "WEBP", "MPO")]
     for content in (encoded(red.convert("CMYK")), encoded(red) + b"more", *many):
         assert distance(load_image(content), red) < 3
 

@@ -30,9 +30,7 @@ def test_any_number_of_characters(root):
 
 def test_pairing_happens_before_broken_files_are_dropped(root):
     (root / "crops/1.jpg").write_bytes(b"")
-    assert (
-        reading(open_dataset(write(root / "a.txt", "x01234\nx56789\nx00420")).readable()) == "02345678900420"
-    )
+    assert reading(open_dataset(write(root / "a.txt", "x01234\nx56789\nx00420")).readable()) == "02345678900420"
 
 
 def test_counts_gaps_and_short_lines_are_errors(root):

@@ -15,9 +15,7 @@ def split_sizes(dataset):
 
 
 def test_junk_is_no_class_picture_or_complaint(tmp_path):
-    put(
-        tmp_path, "cat/a.jpg", "cat/old/b.JPEG", "dog/c", "cat/._a.jpg", "cat/Thumbs.db", "__MACOSX/cat/a.jpg"
-    )
+    put(tmp_path, "cat/a.jpg", "cat/old/b.JPEG", "dog/c", "cat/._a.jpg", "cat/Thumbs.db", "__MACOSX/cat/a.jpg")
     put(tmp_path, ".ipynb_checkpoints/a.jpg", "dog/.ipynb_checkpoints/a.jpg")
     for name in (".DS_Store", "desktop.ini", "manifest.jsonl", "notes.txt", "empty/notes.doc"):
         write(tmp_path / name, "text")
@@ -52,13 +50,7 @@ def test_pictures_outside_the_classes_or_splits_are_reported(tmp_path):
 def test_links_and_loops_give_each_file_once(tmp_path):
     root = put(tmp_path / "set", "cat/a.jpg", "dog/b.jpg")
     put(tmp_path, "outside/c.jpg")
-    links = {
-        "cat/up": root,
-        "cat/top": tmp_path,
-        "cat/again.jpg": "a.jpg",
-        "alias": "dog",
-        "dog/self": "self",
-    }
+    links = {"cat/up": root, "cat/top": tmp_path, "cat/again.jpg": "a.jpg", "alias": "dog", "dog/self": "self"}
     try:
         for name, target in (links | {"dog/more": tmp_path / "outside"}).items():
             (root / name).symlink_to(target)

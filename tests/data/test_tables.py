@@ -62,9 +62,7 @@ def pairs(dataset):
 )
 def test_every_form_gives_the_same_samples(root, top, row, suffix):
     rows = [
-        row.format(
-            index=index, name=name[:-4] + suffix, label=label, cat=+(label == "cat"), dog=+(label == "dog")
-        )
+        row.format(index=index, name=name[:-4] + suffix, label=label, cat=+(label == "cat"), dog=+(label == "dog"))
         for index, (name, label) in enumerate(CLEAN)
     ]
     data = opened(root, top + "".join(rows).rstrip("\n"))
@@ -163,11 +161,7 @@ def test_another_suffix_is_suggested_and_never_taken(root):
 def test_a_file_listed_twice(root):
     data = opened(root, "007.jpg,cat\nb2.jpg,dog\n007,dog\nb2.jpg,dog")
     assert pairs(data) == [("b2.jpg", "dog")]
-    assert problems_of(data) == [
-        ("007.jpg", "conflict", 1),
-        ("007", "conflict", 3),
-        ("b2.jpg", "repeated", 4),
-    ]
+    assert problems_of(data) == [("007.jpg", "conflict", 1), ("007", "conflict", 3), ("b2.jpg", "repeated", 4)]
 
 
 def test_accents_match_and_two_fitting_files_are_both_named(tmp_path):
@@ -192,9 +186,7 @@ def test_a_label_file_in_a_folder_beside_the_pictures(root):
 
 
 def test_prediction_gets_every_row_in_order(root):
-    rows = listed_inputs(
-        write(root / "a.csv", "Image,a,b\nb2.jpg,1,x\nx.jpg,2,y\ny.jpg,,\nz.jpg,,\nb2.jpg,3,z")
-    )
+    rows = listed_inputs(write(root / "a.csv", "Image,a,b\nb2.jpg,1,x\nx.jpg,2,y\ny.jpg,,\nz.jpg,,\nb2.jpg,3,z"))
     assert [name for name, _ in rows] == ["b2.jpg", "x.jpg", "y.jpg", "z.jpg", "b2.jpg"]
     assert [isinstance(found, ImageError) for _, found in rows] == [False, True, True, True, False]
     assert "row 3" in str(rows[1][1])
@@ -214,9 +206,7 @@ NEAR_TABLES = st.lists(st.sampled_from(PIECES), max_size=25).map(lambda pieces: 
 
 
 @pytest.mark.parametrize("format", [None, "list", "table", "display-digits"])
-@given(
-    content=st.binary(max_size=60) | NEAR_TABLES, suffix=st.sampled_from([".csv", ".txt", ".txt", ".xlsx"])
-)
+@given(content=st.binary(max_size=60) | NEAR_TABLES, suffix=st.sampled_from([".csv", ".txt", ".txt", ".xlsx"]))
 def test_any_bytes_give_samples_or_an_error(root, format, content, suffix):
     path = root / f"any{suffix}"
     path.write_bytes(content)

@@ -24,9 +24,7 @@ def test_our_graph_of_a_backbone_is_timms_network(backbone, output, tolerance, w
     ours = extractor.run(pixels)[output]
     module = vk.create_model(backbone.name, num_classes=2, input_shape=(3, 112, 112), weights=weights).eval()
     with torch.no_grad():
-        theirs = module.forward_head(
-            module.forward_features(torch.stack([*map(preset, images)])), pre_logits=True
-        )
+        theirs = module.forward_head(module.forward_features(torch.stack([*map(preset, images)])), pre_logits=True)
     assert np.linalg.norm(ours - theirs.numpy()) < tolerance * np.linalg.norm(theirs)
     assert np.allclose(extractor.run(pixels[:1])[output], ours[:1], atol=1e-4)
 
@@ -39,9 +37,7 @@ def problem(count, seed):
 def refitted(vectors, targets, left_out):
     similar = np.exp(vectors @ vectors.T - 1)
     kept = similar[~left_out][:, ~left_out]
-    return similar[left_out][:, ~left_out] @ np.linalg.solve(
-        kept + 0.1 * np.eye(len(kept)), targets[~left_out]
-    )
+    return similar[left_out][:, ~left_out] @ np.linalg.solve(kept + 0.1 * np.eye(len(kept)), targets[~left_out])
 
 
 @given(st.lists(st.integers(0, 8), min_size=2, max_size=20), st.integers(0, 99))

@@ -63,9 +63,7 @@ def test_coverage_is_the_best_that_any_threshold_gives(e, target):
 def test_every_wrong_answer_is_listed_once_surest_first(e):
     errors = e.worst_errors(None)
     assert sorted(each.index for each in errors) == np.flatnonzero(e.predicted != e.truth).tolist()
-    assert [each.probability for each in errors] == sorted(
-        (each.probability for each in errors), reverse=True
-    )
+    assert [each.probability for each in errors] == sorted((each.probability for each in errors), reverse=True)
     counts = [pair.count for pair in e.most_confused(None)]
     assert sum(counts) == len(errors)
     assert counts == sorted(counts, reverse=True)
@@ -87,16 +85,8 @@ def test_ties_and_certain_mistakes():
 
 def test_text_names_what_the_score_does_not_cover():
     classes = ["猫\x1b[2J\nforged", "dog", "fox"]
-    e = scored(
-        [0, 1], [[0.9, 0.1, 0], [0.6, 0.4, 0]], classes, caveat="Seen before.", left_out=[("x.jpg", "empty")]
-    )
-    for expected in [
-        "50.0% on 2 pictures",
-        "Seen before.",
-        "here: fox",
-        "x.jpg: empty",
-        r"猫\x1b[2J\nforged",
-    ]:
+    e = scored([0, 1], [[0.9, 0.1, 0], [0.6, 0.4, 0]], classes, caveat="Seen before.", left_out=[("x.jpg", "empty")])
+    for expected in ["50.0% on 2 pictures", "Seen before.", "here: fox", "x.jpg: empty", r"猫\x1b[2J\nforged"]:
         assert expected in str(e)
     assert "Seen before." in repr(e)
     assert e.per_class["fox"].recall is None
@@ -127,14 +117,7 @@ def test_nonsense_is_refused(attempt, message):
 
 def test_history_survives_json():
     epoch = Epoch(
-        number=1,
-        step=9,
-        loss=0.5,
-        accuracy=0.8,
-        val_loss=None,
-        val_accuracy=None,
-        learning_rate=0.1,
-        seconds=2,
+        number=1, step=9, loss=0.5, accuracy=0.8, val_loss=None, val_accuracy=None, learning_rate=0.1, seconds=2
     )
     history = History(epochs=(epoch,), running_loss=((5, 0.7),))
     assert History.from_dict(json.loads(json.dumps(history.to_dict()))) == history

@@ -37,13 +37,7 @@ def test_published_sizes(name, classes, flattened, parameters):
     assert f"{parameters:,}" in str(summary)
 
 
-@given(
-    st.sampled_from(list(NETWORKS)),
-    st.integers(1, 4),
-    st.integers(36, 45),
-    st.integers(36, 45),
-    st.integers(2, 9),
-)
+@given(st.sampled_from(list(NETWORKS)), st.integers(1, 4), st.integers(36, 45), st.integers(36, 45), st.integers(2, 9))
 def test_any_shape_and_class_count(name, channels, height, width, classes):
     shape = (channels, height, width)
     assert built(name, classes, shape)(torch.zeros(2, *shape)).shape == (2, classes)
@@ -94,11 +88,7 @@ def test_summary_counts_shared_unused_and_loose_parameters_once():
     class Odd(nn.Module):
         def __init__(self):
             super().__init__()
-            self.twice, self.unused, self.scale = (
-                nn.Linear(4, 4),
-                nn.Linear(2, 2),
-                nn.Parameter(torch.ones(1)),
-            )
+            self.twice, self.unused, self.scale = (nn.Linear(4, 4), nn.Linear(2, 2), nn.Parameter(torch.ones(1)))
 
         def forward(self, batch):
             return self.twice(self.twice(batch.flatten(1))) * self.scale

@@ -47,14 +47,8 @@ def test_batch_shows_what_the_preset_makes(data):
 
 def test_predictions_stand_beside_the_truth(data):
     red = SimpleNamespace(label="red", probability=0.9, error=None)
-    axes = drawn(
-        plots.predictions(data, [red, red, SimpleNamespace(label=None, probability=None, error="broken")])
-    )
-    assert [each.get_title() for each in axes] == [
-        "red 90%\ntrue: red",
-        "red 90%\ntrue: $x^$",
-        "unreadable\ntrue: red",
-    ]
+    axes = drawn(plots.predictions(data, [red, red, SimpleNamespace(label=None, probability=None, error="broken")]))
+    assert [each.get_title() for each in axes] == ["red 90%\ntrue: red", "red 90%\ntrue: $x^$", "unreadable\ntrue: red"]
     assert axes[0].title.get_color() != axes[1].title.get_color()
 
 

@@ -77,9 +77,7 @@ class Faulty(nn.Module):
     ],
 )
 def test_a_faulty_architecture_is_caught(fault, message):
-    record = vk.Architecture(
-        name="x", build=lambda classes, shape: Faulty(classes, fault), input_shape=(3, 2, 2)
-    )
+    record = vk.Architecture(name="x", build=lambda classes, shape: Faulty(classes, fault), input_shape=(3, 2, 2))
     with pytest.raises(PluginError, match=f"'x' fails its check: .*{message}"):
         check_architecture(record)
 
@@ -115,9 +113,7 @@ def paging_for_ever(search):
 )
 def test_a_faulty_crawler_is_caught(search, message):
     with pytest.raises(PluginError, match=message):
-        check_crawler(
-            vk.Crawler(name="x", search=search, endpoint="https://service.example"), lambda params: []
-        )
+        check_crawler(vk.Crawler(name="x", search=search, endpoint="https://service.example"), lambda params: [])
 
 
 @pytest.mark.parametrize(

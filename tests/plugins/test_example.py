@@ -33,10 +33,7 @@ trainer.fit(data).save("model")
 def observations(server):
     def answer(params):
         photos = [
-            {
-                "url": f"{server.url}/{params['taxon_name']}{n}/square.jpg",
-                "license_code": "cc-by" if n else None,
-            }
+            {"url": f"{server.url}/{params['taxon_name']}{n}/square.jpg", "license_code": "cc-by" if n else None}
             for n in range(13)
         ]
         return {"total_results": len(photos), "results": [{"photos": [photo]} for photo in photos]}
@@ -46,9 +43,7 @@ def observations(server):
 
 def python(*arguments, cwd, site=None):
     environment = os.environ | {"no_proxy": "*"} | ({"PYTHONPATH": str(site)} if site else {})
-    done = subprocess.run(
-        [sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -67,10 +62,7 @@ def test_from_installing_to_predicting(tmp_path):
 
     # This process has no plugin: it can predict, but not train on.
     model = vk.load(tmp_path / "model")
-    assert [each.label for each in model.predict([picture("new red"), picture("new blue")])] == [
-        "red",
-        "blue",
-    ]
+    assert [each.label for each in model.predict([picture("new red"), picture("new blue")])] == ["red", "blue"]
     with pytest.raises(vk.VisionkitError, match="'visionkit-wildlife': install"):
         vk.Trainer(model=model, epochs=1).fit(vk.open_dataset(tmp_path / "photos"))
 

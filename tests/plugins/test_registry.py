@@ -48,9 +48,7 @@ def point(package, source):
     ],
 )
 def test_a_broken_plugin_is_named_and_stops_no_other(source, cause):
-    known = Registry(
-        [point("before", providing("x")), point("broken", source), point("after", providing("y"))]
-    )
+    known = Registry([point("before", providing("x")), point("broken", source), point("after", providing("y"))])
     (failure,) = known.failures
     assert failure.provider == "broken"
     assert cause in failure.cause

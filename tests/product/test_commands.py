@@ -29,19 +29,9 @@ def test_the_whole_job(photos, hub, tmp_path):
     scores = json.loads(run("evaluate", model, photos, "--json").stdout)
     assert (scores["accuracy"], scores["count"]) == (1, 40)
     answered = run(
-        "predict",
-        model,
-        photos / "dog/20.jpg",
-        "gone.jpg",
-        photos / "cat",
-        "--sort-into",
-        tmp_path / "sorted",
+        "predict", model, photos / "dog/20.jpg", "gone.jpg", photos / "cat", "--sort-into", tmp_path / "sorted"
     )
-    assert [row["label"] for row in csv.DictReader(answered.stdout.splitlines())] == [
-        "dog",
-        "",
-        *["cat"] * 20,
-    ]
+    assert [row["label"] for row in csv.DictReader(answered.stdout.splitlines())] == ["dog", "", *["cat"] * 20]
     assert len(list(tmp_path.glob("sorted/*/*.jpg"))) == 21
     assert "agrees with predict" in run("export", model, tmp_path / "model.onnx").stderr
     assert "exists" in run("export", model, tmp_path / "model.onnx").stderr

@@ -24,13 +24,10 @@ def test_a_pages_code_runs_and_leaves_the_pictures_alone(page, photos, hub, tmp_
     shutil.copytree(photos, "photos")
     exec(compile("\n".join(blocks(page)), page.name, "exec"), {"__name__": "__main__"})
     assert all(
-        path.read_bytes() == Path("photos", path.relative_to(photos)).read_bytes()
-        for path in photos.glob("*/*")
+        path.read_bytes() == Path("photos", path.relative_to(photos)).read_bytes() for path in photos.glob("*/*")
     )
 
 
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
-    assert [name for name in vk.__all__ if not re.search(rf"\.{name}\b", reference)] == [
-        "VisionkitError"
-    ]  # in errors
+    assert [name for name in vk.__all__ if not re.search(rf"\.{name}\b", reference)] == ["VisionkitError"]  # in errors

@@ -34,9 +34,7 @@ def dimmed(label, rng):
 )
 def test_the_default_never_loses_what_tells_the_classes_apart(draw, classes):
     counts = dict.fromkeys(classes.split(), 20)
-    assert (
-        FAST.fit(drawn.dataset(draw, counts)).evaluate(drawn.dataset(draw, counts, seed=1)).accuracy >= 0.95
-    )
+    assert FAST.fit(drawn.dataset(draw, counts)).evaluate(drawn.dataset(draw, counts, seed=1)).accuracy >= 0.95
 
 
 @pytest.mark.parametrize(
@@ -67,11 +65,7 @@ def test_hard_pictures_climb_the_whole_ladder_and_keep_the_best(monkeypatch, cap
     noise = drawn.dataset(lambda label, rng: drawn.ground(rng, (60, 60)), {"a": 7, "b": 7, "c": 7})
     model = vk.Trainer(preset="squash:64").fit(noise)
     said = capsys.readouterr().err
-    assert (
-        said.index("adding DINOv2")
-        < said.index("tuning MobileNetV3")
-        < said.index(f"Chose {model.card.recipe}")
-    )
+    assert said.index("adding DINOv2") < said.index("tuning MobileNetV3") < said.index(f"Chose {model.card.recipe}")
 
 
 def test_tiny_pictures_need_no_download(monkeypatch, tmp_path, capsys):
@@ -131,9 +125,7 @@ def test_only_new_pictures_are_computed_and_an_edited_label_is_seen(photos, tmp_
     drawn.class_folders(folder, counts={"eel": 2}, seed=3)
     (folder / "cat").rename(folder / "kitten")
     batches, run = [], Runner.__call__
-    monkeypatch.setattr(
-        Runner, "__call__", lambda self, batch: batches.append(len(batch)) or run(self, batch)
-    )
+    monkeypatch.setattr(Runner, "__call__", lambda self, batch: batches.append(len(batch)) or run(self, batch))
     assert FAST.fit(folder).classes == ["dog", "eel", "kitten"]
     assert batches == [1, 2]  # One picture to learn the shapes, then the new ones.
 
@@ -158,9 +150,7 @@ def test_ample_time_buys_the_second_backbone(capsys):
 
 def test_balancing_raises_the_rare_class():
     data, blank = drawn.dataset(counts={"cat": 30, "dog": 4}), Image.new("RGB", (72, 56), "grey")
-    plain, even = (
-        vk.Trainer(quality="fast", balance=each).fit(data).predict(blank)[0] for each in (None, "weights")
-    )
+    plain, even = (vk.Trainer(quality="fast", balance=each).fit(data).predict(blank)[0] for each in (None, "weights"))
     assert even.probabilities["dog"] > plain.probabilities["dog"]
 
 

@@ -28,8 +28,7 @@ def linear(outputs=2):
 
 @pytest.mark.parametrize("loss", ["cross_entropy", "squared_error"])
 @pytest.mark.parametrize(
-    ("name", "make"),
-    [("sgd", lambda p: torch.optim.SGD(p, 0.01, 0.9)), ("adam", lambda p: torch.optim.Adam(p, 0.01))],
+    ("name", "make"), [("sgd", lambda p: torch.optim.SGD(p, 0.01, 0.9)), ("adam", lambda p: torch.optim.Adam(p, 0.01))]
 )
 def test_the_loop_does_what_a_plain_loop_does(name, make, loss):
     ours, theirs = linear(), linear()
@@ -85,9 +84,7 @@ def test_steps_callbacks_and_history_agree():
 def test_early_stopping_restores_the_best_epoch_and_a_plateau_cuts_the_rate(tmp_path):
     swapped = vk.open_dataset([each.picture for each in VAL.samples], labels=["dog"] * 5 + ["cat"] * 5)
     rules = {"early_stopping": vk.EarlyStopping(patience=4), "schedule": vk.Plateau(patience=1, floor=0.0003)}
-    trainer = replace(
-        SMALL, model=linear(), epochs=30, learning_rate=0.001, out=tmp_path, keep_checkpoints=2, **rules
-    )
+    trainer = replace(SMALL, model=linear(), epochs=30, learning_rate=0.001, out=tmp_path, keep_checkpoints=2, **rules)
     model = trainer.fit(DATA, swapped)
     assert [each.learning_rate for each in model.history.epochs] == [0.001, 0.001, 0.0005, 0.0003, 0.0003]
     kept = {path.name: vk.load(path) for path in (tmp_path / "checkpoints").iterdir()}
@@ -105,10 +102,7 @@ def test_early_stopping_restores_the_best_epoch_and_a_plateau_cuts_the_rate(tmp_
         (lambda: vk.Trainer(epochs=0), "from 1"),
         (lambda: vk.Trainer(epochs=1, steps=1), "not both"),
         (lambda: vk.Trainer(resume=True), "out="),
-        (
-            lambda: replace(SMALL, early_stopping=vk.EarlyStopping(), validation=0).fit(DATA),
-            "no pictures are held",
-        ),
+        (lambda: replace(SMALL, early_stopping=vk.EarlyStopping(), validation=0).fit(DATA), "no pictures are held"),
         (lambda: replace(SMALL, model=linear(10)).fit(DATA), "must give 2 outputs"),
         (lambda: replace(SMALL, model=linear(), preset=None).fit(DATA), "Give a preset"),
         (lambda: replace(SMALL, model="lenet-5").fit(DATA), "'lenet5'"),
@@ -148,10 +142,7 @@ def test_class_weights_even_out_a_class_that_cannot_be_told_apart():
         module[1].weight.requires_grad_(False).zero_()
         settings = {"optimizer": "sgd", "learning_rate": 0.5, "epochs": 40, "batch_size": 40, "validation": 0}
         return (
-            replace(SMALL, model=module, balance=balance, **settings)
-            .fit(data)
-            .predict(data)[0]
-            .probabilities["rare"]
+            replace(SMALL, model=module, balance=balance, **settings).fit(data).predict(data)[0].probabilities["rare"]
         )
 
     assert (rare_share(None), rare_share("weights")) == pytest.approx((0.1, 0.5), abs=0.05)
@@ -186,10 +177,7 @@ def test_own_module_predicts_without_its_class_and_trains_on_with_it(tmp_path):
     with pytest.raises(vk.VisionkitError, match="pass it as model="):
         vk.Trainer(model=saved).fit(DATA)
     assert (
-        vk.Trainer(model=linear(), weights=tmp_path, steps=1, learning_rate=1e-6)
-        .fit(DATA)
-        .validation.accuracy
-        >= 0.8
+        vk.Trainer(model=linear(), weights=tmp_path, steps=1, learning_rate=1e-6).fit(DATA).validation.accuracy >= 0.8
     )
 
 
@@ -246,18 +234,14 @@ def test_a_module_that_only_the_newer_exporter_knows_still_predicts():
     module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.AdaptiveAvgPool2d(5), nn.Flatten(), nn.Linear(100, 2))
     model = replace(SMALL, model=module).fit(DATA)
     logits = copy.deepcopy(module)(SMALL.preset(VAL.samples[0].picture)[None]) / model.card.temperature
-    assert model.predict(VAL)[0].probabilities["cat"] == pytest.approx(
-        logits.softmax(1)[0, 0].item(), abs=1e-3
-    )
+    assert model.predict(VAL)[0].probabilities["cat"] == pytest.approx(logits.softmax(1)[0, 0].item(), abs=1e-3)
 
 
 def test_a_time_limit_cuts_training_short():
     assert replace(SMALL, epochs=1000, time_limit=0.01).fit(DATA).history.epochs[-1].step == 1
 
 
-@pytest.mark.skipif(
-    not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="needs a GPU"
-)
+@pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="needs a GPU")
 @pytest.mark.parametrize("name", ["small-net", "mobilenetv3_large_100", "vit_small_patch14_dinov2"])
 def test_a_model_trained_on_a_gpu_predicts_on_a_cpu(name, hub, tmp_path, capsys):
     vk.Trainer(model=name, preset="squash:56+zoom+light", epochs=20, out=tmp_path).fit(DATA)

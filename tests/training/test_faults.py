@@ -65,9 +65,7 @@ def test_an_unfinished_run_is_never_overwritten_unasked(photos, interrupted, cap
     assert drawn.same_weights(replace(interrupted, resume=True).fit(photos), model)
     with pytest.raises(vk.VisionkitError, match="already holds a model"):
         interrupted.fit(photos)
-    assert not drawn.same_weights(
-        replace(interrupted, overwrite=True, resume=True, seed=1).fit(photos), model
-    )
+    assert not drawn.same_weights(replace(interrupted, overwrite=True, resume=True, seed=1).fit(photos), model)
 
 
 def test_resuming_says_what_changed(photos, interrupted, tmp_path):
@@ -116,9 +114,7 @@ def test_the_command_survives_kills(photos, hub, tmp_path):
 
 @given(st.integers(0, 500), st.integers(1, 9))
 def test_each_picture_has_exactly_one_process(count, size):
-    assert [at for rank in range(size) for at in range(count)[Team(rank, size).share(count)]] == list(
-        range(count)
-    )
+    assert [at for rank in range(size) for at in range(count)[Team(rank, size).share(count)]] == list(range(count))
 
 
 TEAM_SCRIPT = """
@@ -138,18 +134,11 @@ vk.Trainer(quality="fast").fit(data).save(out + "/frozen")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested on Linux")
-def test_two_processes_without_a_shared_cache_fail_together_and_resume_to_the_model_of_one(
-    photos, hub, tmp_path
-):
+def test_two_processes_without_a_shared_cache_fail_together_and_resume_to_the_model_of_one(photos, hub, tmp_path):
     def launch(mode):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = str(free.getsockname()[1])
-        shared = {
-            "WORLD_SIZE": "2",
-            "MASTER_ADDR": "127.0.0.1",
-            "MASTER_PORT": port,
-            "GLOO_SOCKET_IFNAME": "lo",
-        }
+        shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
         processes = [
             subprocess.Popen(
                 [sys.executable, "-c", TEAM_SCRIPT, photos, tmp_path / f"out{rank}", mode],
@@ -171,7 +160,6 @@ def test_two_processes_without_a_shared_cache_fail_together_and_resume_to_the_mo
     assert together.history.epochs[-1].val_loss == pytest.approx(alone.history.epochs[-1].val_loss, abs=1e-4)
     assert all(np.allclose(array, together.weights[name], atol=1e-4) for name, array in alone.weights.items())
     ours, theirs = (
-        model.embed(photos)
-        for model in (vk.load(tmp_path / "out0/frozen"), vk.Trainer(quality="fast").fit(photos))
+        model.embed(photos) for model in (vk.load(tmp_path / "out0/frozen"), vk.Trainer(quality="fast").fit(photos))
     )
     assert np.allclose(ours, theirs, atol=1e-4)

@@ -19,12 +19,7 @@ PICTURE = drawn.blob("cat", np.random.default_rng(0), (90, 60))
 sides = st.integers(8, 70)
 
 
-@given(
-    st.sampled_from([T.squash, T.crop, T.pad]),
-    st.tuples(sides, sides),
-    st.tuples(sides, sides),
-    st.booleans(),
-)
+@given(st.sampled_from([T.squash, T.crop, T.pad]), st.tuples(sides, sides), st.tuples(sides, sides), st.booleans())
 def test_pillow_torch_and_onnx_prepare_a_picture_alike(fit, size, source, grey):
     preset = fit(size) + T.imagenet() + T.Preset(grey=grey, resample="bilinear" if size[0] % 2 else "bicubic")
     image = PICTURE.resize(source)
@@ -41,9 +36,7 @@ def test_crop_is_torchvisions_resize_and_centre_crop():
     assert torch.allclose(ours(PICTURE), theirs(PICTURE), atol=0.01)
 
 
-@pytest.mark.parametrize(
-    "name", ["shear", "rotate", "zoom", "shift", "light", "mirror", "digits", "random_crop:32"]
-)
+@pytest.mark.parametrize("name", ["shear", "rotate", "zoom", "shift", "light", "mirror", "digits", "random_crop:32"])
 def test_each_picture_has_a_draw_of_its_own_and_plain_has_none(name):
     preset = T.squash(32) + T.parse(name)
     varied = {picture.tobytes() for picture in preset.preview([PICTURE] * 12)}
@@ -68,8 +61,7 @@ def test_a_preset_is_data():
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
-    [("sqash:3", "'squash'"), ("squash", "squash:64"), ("zoom:7", "0.9"), ("crop:0", "from 1")],
+    ("text", "message"), [("sqash:3", "'squash'"), ("squash", "squash:64"), ("zoom:7", "0.9"), ("crop:0", "from 1")]
 )
 def test_a_wrong_preset_is_explained(text, message):
     with pytest.raises(vk.VisionkitError, match=message):

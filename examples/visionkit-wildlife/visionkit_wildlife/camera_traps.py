@@ -15,8 +15,7 @@ def read(source):
         return list(entries(json.loads(source.text())))
     except (ValueError, KeyError, TypeError) as error:
         raise vk.errors.DataError(
-            f"{source.path} is not a COCO Camera Traps file ({error!r}). "
-            "It needs images, categories and annotations."
+            f"{source.path} is not a COCO Camera Traps file ({error!r}). It needs images, categories and annotations."
         ) from error
 
 
@@ -36,8 +35,5 @@ def entries(content):
 
 
 CAMERA_TRAPS = vk.LabelFormat(
-    name="camera-traps",
-    recognises=recognises,
-    read=read,
-    description="COCO Camera Traps JSON, grouped by camera",
+    name="camera-traps", recognises=recognises, read=read, description="COCO Camera Traps JSON, grouped by camera"
 )

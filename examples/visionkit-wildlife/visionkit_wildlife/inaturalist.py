@@ -7,12 +7,7 @@ LAST_PAGE = 50  # the service reaches 10,000 results
 
 
 def search_inaturalist(search):
-    params = {
-        "taxon_name": search.query,
-        "quality_grade": "research",
-        "photos": "true",
-        "per_page": PAGE_SIZE,
-    }
+    params = {"taxon_name": search.query, "quality_grade": "research", "photos": "true", "per_page": PAGE_SIZE}
     for page in range(1, LAST_PAGE + 1):
         answer = search.get(params | {"page": page})
         for observation in answer["results"]:

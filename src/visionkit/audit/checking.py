@@ -26,13 +26,7 @@ _BOTH_SKIPPED = "Wrong labels and pictures that fit no class were not looked for
 _TOO_FEW_CLASSES = f"{_BOTH_SKIPPED}: that takes readable pictures of at least two classes."
 
 
-def check(
-    data: ImageDataset[Any] | StrPath,
-    *,
-    page: StrPath | None = None,
-    weights: StrPath | None = None,
-    decisions: StrPath | None = None,
-) -> Audit:
+def check(data: ImageDataset[Any] | StrPath, *, page: StrPath | None = None, weights: StrPath | None = None) -> Audit:
     """Look for unusable files, wrong labels, copies, leaks, and pictures that don't belong.
 
     No picture is moved or changed. The features stay in the cache, where training finds them.
@@ -42,17 +36,14 @@ def check(
         page: Where to write the review page. Only an earlier review page is ever replaced.
         weights: A file or folder of downloaded weights, as in `Trainer`. Without weights, the checks that
             need them are skipped, and `skipped` says so.
-        decisions: The decisions file, if it is not in its usual place beside the data. It is applied to a
-            path; for a dataset, name the file that it was opened with. The page saves these decisions
-            again with the new ones.
 
     Raises:
         StorageError: `page` is taken by another file.
     """
     if page is not None:
         require_free(Path(page))
-    dataset = data if isinstance(data, ImageDataset) else open_dataset(data, decisions=decisions)
-    earlier = earlier_decisions(dataset, decisions)
+    dataset = data if isinstance(data, ImageDataset) else open_dataset(data)
+    earlier = earlier_decisions(dataset)
     pictures, extractor, skipped = _read(dataset, None if weights is None else Path(weights))
     ranking, misfits = _judge(pictures, extractor, skipped) if extractor else ([], [])
 
@@ -124,9 +115,7 @@ def _judge(pictures: Pictures, extractor: Extractor, skipped: list[str]) -> tupl
         )
     misfits = find_misfits(rows, pictures)
     if misfits is None:
-        skipped.append(
-            "Pictures that fit no class were not looked for: that takes about 100 different pictures."
-        )
+        skipped.append("Pictures that fit no class were not looked for: that takes about 100 different pictures.")
     return ranked_doubts(head, pictures), misfits or []
 
 

@@ -90,8 +90,7 @@ class Audit:
             "imbalance": self.imbalance,
             "skipped": self.skipped,
             "problems": [
-                {"name": each.name, "kind": each.kind, "reason": each.reason, "row": each.row}
-                for each in self.problems
+                {"name": each.name, "kind": each.kind, "reason": each.reason, "row": each.row} for each in self.problems
             ],
             "suspects": list(map(_plain_doubt, self.suspects)),
             "misfits": list(map(_plain, self.misfits)),

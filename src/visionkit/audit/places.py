@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from visionkit.base.files import StrPath, cache_folder
+from visionkit.base.files import cache_folder
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.decisions import DECISIONS_FILE, Decision, read_decisions
 from visionkit.data.names import composed
@@ -30,11 +30,11 @@ class Earlier:
         return decision in (Decision(action="keep"), Decision(action="relabel", label=sample.label))
 
 
-def earlier_decisions(dataset: ImageDataset[Any], given: StrPath | None) -> Earlier:
+def earlier_decisions(dataset: ImageDataset[Any]) -> Earlier:
     """The whole file, since it may also hold decisions about another label file's pictures."""
     kept = {composed(name): Decision(action="keep") for name in sorted(dataset.kept)}
-    if given:
-        return Earlier(Path(given).absolute(), kept | read_decisions(Path(given)))
+    if given := dataset.decisions_file:
+        return Earlier(given, kept | read_decisions(given))
     if (origin := _origin(dataset)) is None:
         return Earlier(None, kept)
     path = (origin if origin.is_dir() else origin.parent) / DECISIONS_FILE

@@ -38,10 +38,7 @@ def write_review(path: Path, audit: Audit, pictures: Pictures, earlier: Earlier)
         return Section(key=key, title=title, advice=advice, total=len(found), tiles=tiles)
 
     def grouped(key: str, title: str, advice: str, found: list[Group]) -> Section:
-        groups = [
-            (list(map_in_threads(tile, _variety(group, earlier))), len(group))
-            for group in found[:MOST_GROUPS]
-        ]
+        groups = [(list(map_in_threads(tile, _variety(group, earlier))), len(group)) for group in found[:MOST_GROUPS]]
         return Section(key=key, title=title, advice=advice, total=len(found), groups=groups)
 
     without_label = {
@@ -50,9 +47,7 @@ def write_review(path: Path, audit: Audit, pictures: Pictures, earlier: Earlier)
         if problem.path and problem.kind in ("conflict", "unlabelled")
     }
     runners_up = [
-        doubt
-        for doubt in audit.ranking
-        if doubt.probability > doubt.label_probability and not is_suspect(doubt)
+        doubt for doubt in audit.ranking if doubt.probability > doubt.label_probability and not is_suspect(doubt)
     ]
     sections = [
         singles(
@@ -73,9 +68,7 @@ def write_review(path: Path, audit: Audit, pictures: Pictures, earlier: Earlier)
             "Copies, or pictures of one group, on both sides make the score look too good. Drop one side.",
             audit.leaks,
         ),
-        singles(
-            "misfits", "Fit no class", "These are unlike the rest. Drop what doesn't belong.", audit.misfits
-        ),
+        singles("misfits", "Fit no class", "These are unlike the rest. Drop what doesn't belong.", audit.misfits),
         singles(
             "unlabelled",
             "No label, or two",
@@ -118,9 +111,7 @@ def _variety(group: Group, earlier: Earlier) -> list[Sample]:
     """As many as are shown: first one of each label and split, or the cap could hide the odd one out."""
     firsts = {(sample.label, sample.split): sample for sample in reversed(group)}.values()
     chosen = set(map(id, firsts))
-    return sorted(group, key=lambda sample: (id(sample) not in chosen, earlier.settles(sample)))[
-        :MOST_IN_A_GROUP
-    ]
+    return sorted(group, key=lambda sample: (id(sample) not in chosen, earlier.settles(sample)))[:MOST_IN_A_GROUP]
 
 
 def _tile(dataset: ImageDataset[Any], finding: Sample | Doubt) -> Tile:

@@ -44,7 +44,5 @@ def replacing(path: StrPath, *, durable: bool = True) -> Iterator[Path]:
 def write_file(path: StrPath, content: bytes | str, *, durable: bool = True) -> Path:
     """Write all of `content` (text as UTF-8), or leave the file as it was."""
     with replacing(path, durable=durable) as partial:
-        partial.write_bytes(
-            content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        )
+        partial.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
     return Path(path)

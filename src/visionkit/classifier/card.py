@@ -46,9 +46,7 @@ class Card:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         classes, temperature = data["classes"], float(data["temperature"])
-        if not isinstance(classes, list) or len({name for name in classes if isinstance(name, str)}) != len(
-            classes
-        ):
+        if not isinstance(classes, list) or len({name for name in classes if isinstance(name, str)}) != len(classes):
             raise ValueError("classes must be a list of different names")
         if not temperature > 0:
             raise ValueError("the temperature must be above 0")

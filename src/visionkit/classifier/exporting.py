@@ -78,10 +78,7 @@ def shrunk(graph: Graph, pictures: str, preset: Preset) -> str:
     x = graph.op("Cast", pictures, to=FLOAT)
     if preset.grey:
         x = graph.op("Round", graph.op("MatMul", x, np.array([[0.299], [0.587], [0.114]], np.float32)))
-    x, mode = (
-        graph.op("Transpose", x, perm=[0, 3, 1, 2]),
-        "linear" if preset.resample == "bilinear" else "cubic",
-    )
+    x, mode = (graph.op("Transpose", x, perm=[0, 3, 1, 2]), "linear" if preset.resample == "bilinear" else "cubic")
     if preset.fit in ("crop", "pad"):
         sides = graph.op("Cast", graph.op("Shape", x, start=2), to=FLOAT)
         ratios = graph.op("Div", graph.op("Cast", size, to=FLOAT), sides)

@@ -42,9 +42,7 @@ class Familiarity:
         vectors = unit_length(features)
         # Not `@`: the threads that BLAS would wake go on spinning, and slow the next prediction.
         products, steps = (np.einsum("nd,kd->nk", vectors, each) for each in (self.centres, self.directions))
-        return np.asarray(
-            ((products + self.levels).min(axis=1) - np.square(steps).sum(axis=1)) / self.threshold
-        )
+        return np.asarray(((products + self.levels).min(axis=1) - np.square(steps).sum(axis=1)) / self.threshold)
 
     def add_to(self, graph: Graph, features: str) -> str:
         """`unfamiliarity`, in an exported graph."""
@@ -56,17 +54,13 @@ class Familiarity:
         return graph.op("Div", graph.op("Sub", nearest, forgiven), self.threshold)
 
 
-def familiarity_from_held_out(
-    trained_on: Floats, labels: NDArray[Any], held_out: Floats
-) -> Familiarity | None:
+def familiarity_from_held_out(trained_on: Floats, labels: NDArray[Any], held_out: Floats) -> Familiarity | None:
     """For features that were trained: the threshold comes from pictures that training didn't fit."""
     fitted = _fit(trained_on, labels)
     return _with_threshold(fitted, fitted.unfamiliarity(held_out))
 
 
-def familiarity_from_folds(
-    features: Floats, labels: NDArray[Any], groups: NDArray[Any]
-) -> Familiarity | None:
+def familiarity_from_folds(features: Floats, labels: NDArray[Any], groups: NDArray[Any]) -> Familiarity | None:
     """For frozen features: each picture is measured from a fit that lacks its group."""
     fold_of = np.unique(groups, return_inverse=True)[1] % _FOLDS
     if not fold_of.any():

@@ -75,9 +75,7 @@ def read_folder(folder: Path, roles: set[str]) -> tuple[Card, dict[str, Any]]:
         return Card.from_dict(description), {role: _read_part(folder, files[role]) for role in wanted}
     except (OSError, ValueError, KeyError, TypeError, RecursionError, safetensors.SafetensorError) as error:
         cause = f"{CARD_FILE} lacks {error}" if isinstance(error, KeyError) else error
-        raise ModelError(
-            f"The model in {folder} is damaged: {cause}. Copy it again, or train again."
-        ) from error
+        raise ModelError(f"The model in {folder} is damaged: {cause}. Copy it again, or train again.") from error
 
 
 def _read_part(folder: Path, name: str) -> bytes | Weights:

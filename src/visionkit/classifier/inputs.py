@@ -92,9 +92,7 @@ class Preparer:
                 raise ImageError(f"The loader failed ({error}).") from error
         at_least = None if whole or not self._preset else self._preset.least_size
         decoding = self.card.decoding
-        return load_image(
-            source, background=decoding.background, white_level=decoding.white_level, at_least=at_least
-        )
+        return load_image(source, background=decoding.background, white_level=decoding.white_level, at_least=at_least)
 
     def prepare(self, image: Image.Image) -> NDArray[Any]:
         if self._preset:

@@ -153,9 +153,7 @@ class Classifier:
         return Path(path)
 
     def __repr__(self) -> str:
-        return (
-            f"<Classifier of {len(self.card.classes)} classes: {self.card.recipe or self.card.architecture}>"
-        )
+        return f"<Classifier of {len(self.card.classes)} classes: {self.card.recipe or self.card.architecture}>"
 
     @property
     def parts(self) -> Parts:

@@ -56,9 +56,7 @@ class Prediction:
 
         place = Path(folder, "_unfamiliar" if self.unfamiliar else folder_name(self.label))
         for number in count(1):
-            target = place / (
-                self.path.name if number == 1 else f"{self.path.stem} ({number}){self.path.suffix}"
-            )
+            target = place / (self.path.name if number == 1 else f"{self.path.stem} ({number}){self.path.suffix}")
             if not target.exists():
                 with replacing(target, durable=False) as partial:
                     shutil.copyfile(self.path, partial)

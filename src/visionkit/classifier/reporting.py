@@ -14,9 +14,7 @@ from visionkit.pages.report import Mistake, write_report
 _MISTAKES = 6
 _CELLS = 6
 
-NO_THRESHOLD = (
-    f"Unfamiliar pictures can't be flagged: that takes at least {FEWEST_HELD_OUT} held-out pictures."
-)
+NO_THRESHOLD = f"Unfamiliar pictures can't be flagged: that takes at least {FEWEST_HELD_OUT} held-out pictures."
 
 
 def write_model_report(

@@ -29,10 +29,7 @@ def export_timm(model: Classifier, folder: Path) -> None:
     heads = (known.classifier,) if isinstance(known.classifier, str) else tuple(known.classifier or ())
     # With the temperature in the last layer, a softmax of timm's logits gives `predict`'s probabilities.
     last_layer = {f"{head}.{kind}" for head in heads for kind in ("weight", "bias")}
-    weights = {
-        name: array / card.temperature if name in last_layer else array
-        for name, array in model.weights.items()
-    }
+    weights = {name: array / card.temperature if name in last_layer else array for name, array in model.weights.items()}
     factor, offset = (values.ravel().astype(float) for values in preset.scaling)
     config = {
         "architecture": card.architecture.partition(".")[0],

@@ -10,18 +10,7 @@ import click
 from visionkit.base.text import printable
 from visionkit.errors import VisionkitError
 
-COMMANDS = [
-    "demo",
-    "collect",
-    "check",
-    "train",
-    "evaluate",
-    "predict",
-    "export",
-    "models",
-    "plugins",
-    "cache",
-]
+COMMANDS = ["demo", "collect", "check", "train", "evaluate", "predict", "export", "models", "plugins", "cache"]
 
 
 class _Commands(click.Group):

@@ -12,6 +12,4 @@ def command(clear: bool) -> None:
 
     if clear:
         clear_cache()
-    click.echo(
-        printable(f"{cache_folder()}: {cache_size() / 1e6:,.0f} MB of at most {cache_cap() / 1e6:,.0f} MB")
-    )
+    click.echo(printable(f"{cache_folder()}: {cache_size() / 1e6:,.0f} MB of at most {cache_cap() / 1e6:,.0f} MB"))

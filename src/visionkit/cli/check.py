@@ -23,7 +23,7 @@ def command(
 
     opened = open_dataset(data, **dataset)
     target = None if no_page else page or default_page(opened)
-    audit = check(opened, page=target, weights=weights, decisions=dataset.get("decisions") or None)
+    audit = check(opened, page=target, weights=weights)
     click.echo(json.dumps(audit.to_dict(), indent=1) if as_json else audit)
     if target:
         click.echo(printable(f"\nTo review the pictures, open {target} in a browser."), err=as_json)

@@ -5,9 +5,7 @@ import click
 from visionkit.base.text import printable
 
 
-def _split_headers(
-    context: click.Context, parameter: click.Parameter, lines: tuple[str, ...]
-) -> dict[str, str]:
+def _split_headers(context: click.Context, parameter: click.Parameter, lines: tuple[str, ...]) -> dict[str, str]:
     if not all(":" in line for line in lines):
         raise click.BadParameter("write it as 'Name: value'.")
     return dict(line.split(":", 1) for line in lines)
@@ -18,12 +16,8 @@ def _split_headers(
 @click.option("--out", "folder", required=True, metavar="DIR", help="The dataset to make, or to add to.")
 @click.option("--crawler", default="openverse", show_default=True, help="`visionkit plugins` lists them.")
 @click.option("--count", type=int, help="Pictures wanted in each class.  [default: 100, or a whole list]")
-@click.option(
-    "--licence", "--license", "licences", multiple=True, help="Keep only these, such as cc0,pdm,by."
-)
-@click.option(
-    "--contact", envvar="VISIONKIT_CONTACT", show_envvar=True, help="Your e-mail address or web page."
-)
+@click.option("--licence", "--license", "licences", multiple=True, help="Keep only these, such as cc0,pdm,by.")
+@click.option("--contact", envvar="VISIONKIT_CONTACT", show_envvar=True, help="Your e-mail address or web page.")
 @click.option("--token", help="A bearer token, sent to the service's own host only.")
 @click.option("--header", "headers", multiple=True, callback=_split_headers, help="As 'Name: value'.")
 @click.option("--proxy", metavar="URL", help="By default, the system's.")

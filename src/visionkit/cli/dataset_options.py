@@ -21,29 +21,19 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
 
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "format": {
-        "metavar": "NAME",
-        "help": "The label format, if it is not detected. See `visionkit plugins`.",
-    },
+    "format": {"metavar": "NAME", "help": "The label format, if it is not detected. See `visionkit plugins`."},
     "images": {"metavar": "DIR", "help": "The folder of the pictures that a label file lists."},
     "encoding": {"metavar": "NAME", "help": "Of a label file or a zip's names, such as gbk. Default: UTF-8."},
     "picture_column": {"metavar": "NAME", "help": "The column that names the pictures."},
     "label_column": {"metavar": "NAME", "help": "The column that holds the labels."},
     "sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
-    "group": {
-        "metavar": "COLUMN",
-        "help": "Keep groups on one side of a split: a column, or a name pattern.",
-    },
+    "group": {"metavar": "COLUMN", "help": "Keep groups on one side of a split: a column, or a name pattern."},
     "pattern": {"metavar": "REGEX", "help": "Take each label from the file name, as the first (group)."},
     "characters": {"type": click.IntRange(1), "metavar": "N", "help": "Per line, for display-digits labels."},
     "classes": {"callback": _list, "metavar": "A,B", "help": "The classes, in output order."},
     "names": {"callback": _names, "metavar": "0=A,1=B", "help": "Names for the labels."},
     "background": {"metavar": "COLOUR", "help": "Behind transparent parts, such as black. Default: white."},
-    "white_level": {
-        "type": click.IntRange(1),
-        "metavar": "N",
-        "help": "White in 16-bit pictures, such as 4095.",
-    },
+    "white_level": {"type": click.IntRange(1), "metavar": "N", "help": "White in 16-bit pictures, such as 4095."},
     "decisions": {"metavar": "FILE", "help": "A decisions file saved from the page of `visionkit check`."},
 }
 

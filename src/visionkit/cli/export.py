@@ -9,13 +9,9 @@ from visionkit.base.text import printable
 @click.argument("model")
 @click.argument("target")
 @click.option("--format", type=click.Choice(["onnx", "timm"]), default="onnx", help="timm's is a folder.")
-@click.option(
-    "--check-on", metavar="PICTURES", help="Real pictures on which the ONNX file must agree with predict."
-)
+@click.option("--check-on", metavar="PICTURES", help="Real pictures on which the ONNX file must agree with predict.")
 @click.option("--overwrite", is_flag=True, help="Replace TARGET if it exists.")
-def command(
-    model: str, target: str, format: Literal["onnx", "timm"], check_on: str | None, overwrite: bool
-) -> None:
+def command(model: str, target: str, format: Literal["onnx", "timm"], check_on: str | None, overwrite: bool) -> None:
     """Write MODEL for use without visionkit, as the file TARGET."""
     from visionkit import load
 

@@ -14,14 +14,10 @@ def command() -> None:
     from visionkit.plugins.registry import KINDS, installed
 
     registry = installed()
-    rows = [
-        ("architecture", "(timm's)", "timm", f"Every network of timm {version('timm')}: `visionkit models`")
-    ]
+    rows = [("architecture", "(timm's)", "timm", f"Every network of timm {version('timm')}: `visionkit models`")]
     notes = [f"failed: {each.provider}: {each.cause}" for each in registry.failures]
     for kind, (noun, _) in KINDS.items():
-        rows += [
-            (noun, each.record.name, each.provider, each.record.description) for each in registry.all(kind)
-        ]
+        rows += [(noun, each.record.name, each.provider, each.record.description) for each in registry.all(kind)]
         for name, rivals in registry.clashes(kind).items():
             choices = " or ".join(name if each.built_in else each.full_name for each in rivals)
             notes.append(f"clash: more than one package provides the {noun} {name}; write {choices}")

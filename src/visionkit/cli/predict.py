@@ -39,9 +39,7 @@ def command(
 
     for target in filter(None, (table, submission)):
         if Path(target).resolve() in [Path(source).resolve() for source in sources]:
-            raise click.ClickException(
-                printable(f"{target} is one of the inputs. Write the answers elsewhere.")
-            )
+            raise click.ClickException(printable(f"{target} is one of the inputs. Write the answers elsewhere."))
     classifier = load(model)
     inputs, errors = list(inputs_of(sources, listing)), []
 

@@ -17,9 +17,7 @@ from visionkit.cli.dataset_options import dataset_options
 @click.option("--overwrite", is_flag=True, help="Write to DIR even if it holds something.")
 @click.option("--model", metavar="NAME", help="Train this network. See `visionkit models`.")
 @click.option("--weights", metavar="PATH", help="Downloaded weights, a model to train on from, or none.")
-@click.option(
-    "--freeze", type=float, metavar="SHARE", help="How much of a pretrained network stays fixed, 0 to 1."
-)
+@click.option("--freeze", type=float, metavar="SHARE", help="How much of a pretrained network stays fixed, 0 to 1.")
 @click.option("--preset", metavar="NAMES", help='Preparation and variation, such as "squash:64+grey+mirror".')
 @click.option("--epochs", type=int)
 @click.option("--steps", type=int)
@@ -27,16 +25,12 @@ from visionkit.cli.dataset_options import dataset_options
 @click.option("--optimizer", type=click.Choice(["sgd", "adam", "adamw"]))
 @click.option("--learning-rate", type=float)
 @click.option("--schedule", type=click.Choice(["cosine", "constant", "plateau"]))
-@click.option(
-    "--patience", type=int, metavar="N", help="Stop after N epochs without a lower validation loss."
-)
+@click.option("--patience", type=int, metavar="N", help="Stop after N epochs without a lower validation loss.")
 @click.option("--balance", type=click.Choice(["weights", "oversample"]), help="Even out the classes.")
 @click.option("--device", help="cpu, cuda or mps. Default: a GPU if there is one.")
 @click.option("--quiet", is_flag=True, help="Show no progress.")
 @dataset_options
-def command(
-    data: str, val: str | None, patience: int | None, dataset: dict[str, Any], **settings: Any
-) -> None:
+def command(data: str, val: str | None, patience: int | None, dataset: dict[str, Any], **settings: Any) -> None:
     """Train a classifier on the pictures in DATA."""
     from visionkit import EarlyStopping, Trainer, open_dataset
     from visionkit.base.team import leads_job

@@ -94,9 +94,7 @@ class ClassFiller:
             try:
                 picture = download.result()
                 self._refused_in_a_row = 0
-                self._job.store.keep(
-                    picture, self._name, candidate, crawler=self._job.crawler.name, query=query
-                )
+                self._job.store.keep(picture, self._name, candidate, crawler=self._job.crawler.name, query=query)
             except LeftOutError as error:
                 self._leave_out(candidate, error)
             else:

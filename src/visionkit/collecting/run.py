@@ -70,9 +70,7 @@ def collect(
         StorageError: The folder can't be written.
     """
     source = installed().find(Crawler, crawler).record if isinstance(crawler, str) else crawler
-    _require_positive(
-        count=count, connections=connections, timeout=timeout, max_bytes=max_bytes, max_pixels=max_pixels
-    )
+    _require_positive(count=count, connections=connections, timeout=timeout, max_bytes=max_bytes, max_pixels=max_pixels)
     if source.needs_contact and not contact:
         raise SettingsError(
             f"The terms of {source.name} ask who you are. Give an e-mail address or a web page "
@@ -93,8 +91,7 @@ def collect(
     with open_web(settings) as web:
         search = partial(WebSearch, web=web, licences=codes, encoding=encoding)
         found = {
-            name: in_turn([candidates(source, search(query=each)) for each in words])
-            for name, words in queries.items()
+            name: in_turn([candidates(source, search(query=each)) for each in words]) for name, words in queries.items()
         }
         if source.is_list:
             found = _by_label(found, queries)
@@ -139,9 +136,7 @@ def _fill_classes(job: Job, found: dict[str, Iterator[Found]]) -> Collected:
             filler.fill(found[name])
         _require_success(summary(), job.web.hosts.refusals())
     except CollectError as error:
-        others = [
-            each.record.name for each in installed().all(Crawler) if each.record.name != job.crawler.name
-        ]
+        others = [each.record.name for each in installed().all(Crawler) if each.record.name != job.crawler.name]
         raise CollectError(
             f"{job.crawler.name}: {error}\n{summary()}\n"
             f"Run the same command later to go on, or try another crawler: {', '.join(others)}."

@@ -33,9 +33,7 @@ class WebSettings:
     def __post_init__(self) -> None:
         for name, value in self.headers.items():
             if not _HEADER.fullmatch(f"{name}\n{value}"):
-                raise SettingsError(
-                    f"The header {name!r} can't be sent. Write it in plain ASCII, on one line."
-                )
+                raise SettingsError(f"The header {name!r} can't be sent. Write it in plain ASCII, on one line.")
 
     def is_service(self, url: httpx2.URL) -> bool:
         return self.endpoint is not None and url.origin == self.endpoint.origin

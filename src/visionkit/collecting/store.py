@@ -148,6 +148,4 @@ def _entry(line: bytes, path: Path, number: int) -> dict[str, Any]:
             raise DataError(f"{path} has format version {version}. Upgrade visionkit to add to this folder.")
         case {"file": str(), "url": str(), "sha256": str(), "pixels_sha256": str()}:
             return dict(entry)
-    raise DataError(
-        f"{path}, line {number}, is not a manifest entry. Remove the line, or use another folder."
-    )
+    raise DataError(f"{path}, line {number}, is not a manifest entry. Remove the line, or use another folder.")

@@ -66,9 +66,7 @@ class CollectedClass:
         if self.wanted is not None and self.total < self.wanted:
             line += f" of {self.wanted:,} wanted"
         if self.left_out:
-            line += "; left out: " + ", ".join(
-                f"{count:,} {why}" for why, count in self.reasons.most_common()
-            )
+            line += "; left out: " + ", ".join(f"{count:,} {why}" for why, count in self.reasons.most_common())
         return line
 
 

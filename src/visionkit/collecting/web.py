@@ -54,9 +54,7 @@ class _Answer:
         if self.location:
             return f"a redirect to {self.location[:200]}"
         words = " ".join(self.text[:200].split())
-        return f"HTTP {self.status}, " + (
-            "a web page" if words.startswith("<") else words or "an empty answer"
-        )
+        return f"HTTP {self.status}, " + ("a web page" if words.startswith("<") else words or "an empty answer")
 
 
 class _PassingError(LeftOutError):
@@ -150,9 +148,7 @@ class Web:
 
         return await _retrying(visit)
 
-    async def _send(
-        self, url: httpx2.URL, accept: str, most_bytes: int, extensions: dict[str, Any]
-    ) -> _Answer:
+    async def _send(self, url: httpx2.URL, accept: str, most_bytes: int, extensions: dict[str, Any]) -> _Answer:
         # A request made apart from the client carries none of the cookies that it has been sent.
         headers = self._settings.headers_for(url, accept)
         request = httpx2.Request("GET", url, headers=headers, extensions=extensions)
@@ -213,9 +209,7 @@ def _busy(answer: _Answer, host: Host, attempt: int) -> LeftOutError:
     """Hold back everything for the host if the wait is short, or else stop asking it."""
     asked = retry_after(answer.headers)
     wait = BUSY_WAIT * attempt if asked is None else asked
-    cause = (
-        str(answer) if asked is None else f"{str(answer).rstrip('.')}; it asks for a wait of {asked:,.0f} s"
-    )
+    cause = str(answer) if asked is None else f"{str(answer).rstrip('.')}; it asks for a wait of {asked:,.0f} s"
     if wait > LONGEST_WAIT or attempt == ATTEMPTS:
         # 503 may be about one picture; 429 and a named wait are about us.
         host.note_refusal(cause, final=answer.status == 429 or wait > LONGEST_WAIT)

@@ -83,9 +83,7 @@ class LabelSource:
         except OSError as error:
             raise DataError(f"Can't read {self.path}: {error.strerror}.") from error
         except LookupError as error:
-            raise SettingsError(
-                f"There is no text encoding named {encoding!r}. Try gbk or cp1252."
-            ) from error
+            raise SettingsError(f"There is no text encoding named {encoding!r}. Try gbk or cp1252.") from error
         except UnicodeError as error:
             raise DataError(
                 f"{self.path} is not text in the {encoding} encoding. Name its encoding with encoding= "

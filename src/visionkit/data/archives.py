@@ -37,18 +37,13 @@ class LimitedArchive(io.FileIO):
             piece = super().read(size)
             if not piece.startswith(_MEMBER_MARK) or piece.count(_MEMBER_MARK) <= MAX_MEMBERS:
                 return piece
-        raise DataError(
-            f"{self.name} lists more than the limit of {MAX_MEMBERS:,} files. Unpack it yourself."
-        )
+        raise DataError(f"{self.name} lists more than the limit of {MAX_MEMBERS:,} files. Unpack it yourself.")
 
 
 def unpacked(path: Path, encoding: str | None) -> Path:
     """The folder that holds the archive's content, inside its wrapping folder if it has one."""
     try:
-        with (
-            LimitedArchive(path) as file,
-            zipfile.ZipFile(file, metadata_encoding=_name_encoding(encoding)) as archive,
-        ):
+        with LimitedArchive(path) as file, zipfile.ZipFile(file, metadata_encoding=_name_encoding(encoding)) as archive:
             members = [member for member in archive.infolist() if _is_wanted(member)]
             contents = ascii([(member.filename, member.CRC, member.file_size) for member in members])
             folder = cache_folder() / "archives" / hashlib.sha256(contents.encode()).hexdigest()[:20]

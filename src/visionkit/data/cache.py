@@ -72,9 +72,7 @@ def cached_rows(work: Work, keys: Sequence[str], team: Team = ALONE) -> tuple[Ro
         storing: list[Future[None]] = []
         for together in chunks(missing, shard_rows * team.size):
             mine, done, failed = together[team.share(len(together))], [], {}
-            for batch, reasons in map_in_threads(
-                work.compute, chunks(mine, work.batch), threads=work.threads
-            ):
+            for batch, reasons in map_in_threads(work.compute, chunks(mine, work.batch), threads=work.threads):
                 done.append(batch)
                 failed.update(reasons)
                 bar.update(len(batch) * team.size)
@@ -126,10 +124,7 @@ class _Shelf:
             return
         name = hashlib.sha256("".join(keys).encode()).hexdigest()[:24]
         try:
-            with (
-                replacing(self._folder / f"{name}.npz", durable=False) as partial,
-                partial.open("wb") as file,
-            ):
+            with replacing(self._folder / f"{name}.npz", durable=False) as partial, partial.open("wb") as file:
                 np.savez(file, keys=np.array(keys), rows=values)
         except StorageError as error:
             self._writable = False

@@ -7,9 +7,7 @@ from visionkit.data.names import is_junk
 
 _FORBIDDEN = re.compile('[\x00-\x1f\x7f<>:"/\\\\|?*\ud800-\udfff]')
 # Windows' devices, whatever their suffix, and a collection's own file.
-_RESERVED = re.compile(
-    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\..*)?|manifest\.jsonl", re.IGNORECASE
-)
+_RESERVED = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\..*)?|manifest\.jsonl", re.IGNORECASE)
 _LONGEST = 60  # characters of up to four bytes, in a name of 255
 
 

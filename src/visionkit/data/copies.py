@@ -135,15 +135,11 @@ def _leaves(points: Floats, members: Indices, rng: np.random.Generator) -> Itera
         yield from _leaves(points, half, rng)
 
 
-def _match(
-    fingerprints: NDArray[np.uint8], sketches: _Sketches, one: Indices, other: Indices
-) -> NDArray[np.bool_]:
+def _match(fingerprints: NDArray[np.uint8], sketches: _Sketches, one: Indices, other: Indices) -> NDArray[np.bool_]:
     """Whether each pair differs only by noise: on average, in every single cell, and in colour."""
     difference = fingerprints[one].astype(np.float32) - fingerprints[other]
     grey = difference @ _LUMA
-    colour = (
-        (difference - grey[..., None]).reshape(len(grey), 4, _CELLS // 4, 4, _CELLS // 4, 3).mean(axis=(2, 4))
-    )
+    colour = (difference - grey[..., None]).reshape(len(grey), 4, _CELLS // 4, 4, _CELLS // 4, 3).mean(axis=(2, 4))
     shrunk = sketches.is_shrunk(one, other)
     kept = np.arange(_CELLS) < np.where(shrunk, sketches.sides[one] / _PIXELS_PER_WAVE, _CELLS)[:, None]
     blur = _WAVES.T @ (kept[..., None] * _WAVES)

@@ -6,6 +6,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Generic
 
 import numpy as np
@@ -41,6 +42,7 @@ class ImageDataset(Generic[Item]):
         classes: The class names, in output order.
         problems: What was left out so far, and why. `readable()` adds the files that don't decode.
         kept: The names that a decisions file marks as reviewed and right.
+        decisions_file: That file, if it was given by name.
         loader: Your own function from a path to a picture, used in place of the decoder.
         transform: Applied to each Pillow image.
         target_transform: Applied to each class index.
@@ -54,6 +56,7 @@ class ImageDataset(Generic[Item]):
         *,
         problems: Iterable[Problem] = (),
         kept: Iterable[str] = (),
+        decisions_file: Path | None = None,
         decoding: Decoding | None = None,
         loader: Loader | None = None,
         transform: Callable[[Image.Image], Item] | None = None,
@@ -73,6 +76,7 @@ class ImageDataset(Generic[Item]):
             )
         self.problems = list(problems)
         self.kept = frozenset(kept)
+        self.decisions_file = decisions_file
         self.loader = loader
         self.transform = transform
         self.target_transform = target_transform
@@ -111,8 +115,7 @@ class ImageDataset(Generic[Item]):
     def splits(self) -> dict[str, ImageDataset[Item]]:
         """The layout's own `"train"`, `"val"` and `"test"` parts; empty if it has none."""
         parts = {
-            split: [index for index, sample in enumerate(self.samples) if sample.split == split]
-            for split in SPLITS
+            split: [index for index, sample in enumerate(self.samples) if sample.split == split] for split in SPLITS
         }
         return {split: self.subset(indices) for split, indices in parts.items() if indices}
 
@@ -125,9 +128,7 @@ class ImageDataset(Generic[Item]):
                 source = self.loader(source if sample.path is None else str(sample.path))
             except (OSError, ValueError) as error:
                 raise ImageError(f"{sample.name}: the loader failed ({error}).") from error
-        return load_image(
-            source, background=decoding.background, white_level=decoding.white_level, at_least=at_least
-        )
+        return load_image(source, background=decoding.background, white_level=decoding.white_level, at_least=at_least)
 
     def subset(self, indices: Iterable[int], problems: Iterable[Problem] = ()) -> ImageDataset[Item]:
         """These samples, with the same classes and decoding, and with `problems` added."""
@@ -137,9 +138,7 @@ class ImageDataset(Generic[Item]):
         return part
 
     def with_transform(
-        self,
-        transform: Callable[[Image.Image], NewItem] | None,
-        target_transform: Callable[[int], Any] | None = None,
+        self, transform: Callable[[Image.Image], NewItem] | None, target_transform: Callable[[int], Any] | None = None
     ) -> ImageDataset[NewItem]:
         """The same pictures under another transform. The target transform stays unless one is given."""
         changed: ImageDataset[Any] = copy.copy(self)

@@ -39,10 +39,7 @@ def read_decisions(path: Path) -> dict[str, Decision]:
 
 
 def decided(
-    samples: list[Sample],
-    decisions: StrPath | Literal[False] | None,
-    origin: Path | None,
-    images: Path | None,
+    samples: list[Sample], decisions: StrPath | Literal[False] | None, origin: Path | None, images: Path | None
 ) -> tuple[list[Sample], list[str]]:
     """The samples after the decisions, and the names that were marked keep.
 
@@ -56,9 +53,7 @@ def decided(
     named = {sample.name: by_name[key] for sample in samples if (key := composed(sample.name)) in by_name}
     if not named:
         if decisions and by_name:
-            raise DataError(
-                f"{path} is for other data: none of its pictures, such as {min(by_name)!r}, is here."
-            )
+            raise DataError(f"{path} is for other data: none of its pictures, such as {min(by_name)!r}, is here.")
         return samples, []
     if not decisions and images and (rival := _namesake(images, list(named))):
         say(f"{path} is not applied: it could also mean {rival}. To apply it, give decisions= (--decisions).")

@@ -176,9 +176,7 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
 
 def _within_limit(image: Image.Image) -> Image.Image:
     if not 0 < image.width * image.height <= MAX_PIXELS:
-        raise ImageError(
-            f"the picture is {image.width:,}×{image.height:,}; the limit is {MAX_PIXELS:,} pixels"
-        )
+        raise ImageError(f"the picture is {image.width:,}×{image.height:,}; the limit is {MAX_PIXELS:,} pixels")
     return image
 
 

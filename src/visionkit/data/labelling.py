@@ -96,9 +96,7 @@ def mention_lookalikes(samples: list[Sample]) -> None:
     spellings = defaultdict(list)
     for label in natural_order({sample.label for sample in samples if sample.label}):
         spellings[folded(label).rstrip(".")].append(label)
-    if alike := [
-        " and ".join(map(repr, each)) for key, each in spellings.items() if len(each) > 1 and len(key) > 1
-    ]:
+    if alike := [" and ".join(map(repr, each)) for key, each in spellings.items() if len(each) > 1 and len(key) > 1]:
         say(f"These are spelled almost alike, and are separate classes: {some_of(alike)}.")
 
 

@@ -126,7 +126,5 @@ def _id(name: str) -> str:
 def _class_folders(names: list[str]) -> set[str]:
     """The folders that would be classes, if there are at least two."""
     ways = {tuple(name.split("/")[:-1][:2]) for name in names}
-    classes = {
-        folded(folder) for way in ways for folder in [part for part in way if not split_named(part)][:1]
-    }
+    classes = {folded(folder) for way in ways for folder in [part for part in way if not split_named(part)][:1]}
     return classes if len(classes) > 1 else set()

@@ -65,9 +65,7 @@ def list_source(source: LabelSource, format: str | None) -> Listed:
         return _read_built_in(source, None)
     except DataError:
         # Plugins are asked last, so that installing one never changes how readable data is read.
-        fitting = [
-            each for each in installed().all(LabelFormat) if not each.built_in and _claims(each, source)
-        ]
+        fitting = [each for each in installed().all(LabelFormat) if not each.built_in and _claims(each, source)]
         if not fitting:
             raise
     if len(fitting) > 1:
@@ -103,9 +101,7 @@ def _recognised(source: LabelSource) -> Provided[LabelFormat]:
     for each in installed().all(LabelFormat):
         if each.built_in and each.record.recognises(source):
             return each
-    found = (
-        "is one picture, not a dataset" if has_picture_suffix(source.path.name) else "is in no known format"
-    )
+    found = "is one picture, not a dataset" if has_picture_suffix(source.path.name) else "is in no known format"
     raise DataError(f"{source.path} {found}. {LAYOUTS}")
 
 
@@ -131,9 +127,7 @@ def _entries(format: Provided[LabelFormat], source: LabelSource) -> list[Entry]:
     except Exception as error:
         if format.built_in or isinstance(error, VisionkitError):
             raise
-        raise PluginError(
-            f"The label format {format.full_name} failed on {source.path}: {error!r}."
-        ) from error
+        raise PluginError(f"The label format {format.full_name} failed on {source.path}: {error!r}.") from error
     if not entries:
         inside = sorted(each.name for each in source.path.glob("*"))
         held = f" It holds {some_of(inside) or 'nothing'}." if source.path.is_dir() else ""
@@ -188,9 +182,7 @@ def _require_most(source: LabelSource, listed: Listed, resolver: Resolver) -> No
     if len(lost) < len(listed) and (len(lost) * 2 <= len(listed) or not source.labels_needed):
         return
     if lost[0].kind == "ambiguous":
-        raise DataError(
-            f"{lost[0].reason} Write the whole names, or choose a folder with images= (--images)."
-        )
+        raise DataError(f"{lost[0].reason} Write the whole names, or choose a folder with images= (--images).")
     tried = some_of((folder.path / row.name[:200] for row in lost[:3] for folder in resolver.folders[:2]), 6)
     raise DataError(
         f"{source.path}: {len(lost):,} of its {counted(len(listed), 'picture')} can't be found. "

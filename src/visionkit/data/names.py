@@ -15,15 +15,7 @@ _SUFFIXES = (
 PICTURE_SUFFIX = rf"\.(?i:{_SUFFIXES})"
 _PICTURE_ENDINGS = frozenset(_SUFFIXES.split("|"))
 _RAW_BYTES = re.compile("[\udc80-\udcff]+")  # How Python hands over UTF-8 names in an ASCII locale.
-_JUNK = {
-    "__macosx",
-    "__pycache__",
-    "@eadir",
-    "$recycle.bin",
-    "system volume information",
-    "thumbs.db",
-    "desktop.ini",
-}
+_JUNK = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "thumbs.db", "desktop.ini"}
 _SPLIT = re.compile(
     r"(?:(?:seg|images?|imgs?|data|labels?)[ _-]?)?"
     r"(?:(?P<train>train|training|训练)|(?P<val>val|valid|validation|validate|dev|验证)|(?P<test>test|testing|测试))"

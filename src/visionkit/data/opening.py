@@ -16,16 +16,7 @@ from visionkit.contracts.label_format import LabelSource
 from visionkit.data.dataset import ImageDataset, Item, Loader
 from visionkit.data.decisions import decided
 from visionkit.data.decode import Decoding, ImageSource
-from visionkit.data.labelling import (
-    Groups,
-    Names,
-    grouped,
-    mention_lookalikes,
-    name_table,
-    one_each,
-    renamed,
-    settled,
-)
+from visionkit.data.labelling import Groups, Names, grouped, mention_lookalikes, name_table, one_each, renamed, settled
 from visionkit.data.labels.folders import matches
 from visionkit.data.listing import LAYOUTS, Listed, list_source, located
 from visionkit.data.names import composed, natural_order
@@ -89,9 +80,7 @@ def open_dataset(
     if origin is None:
         listed = _list_given(cast("Iterable[ImageSource]", source), labels, pattern)
     elif labels is not None:
-        raise SettingsError(
-            "labels= goes with a list of pictures, in the same order, not with a folder or file."
-        )
+        raise SettingsError("labels= goes with a list of pictures, in the same order, not with a folder or file.")
     else:
         options = LabelSource(
             path=origin,
@@ -120,6 +109,7 @@ def open_dataset(
         _class_order(samples, classes, table),
         problems=[*(row for row in listed if isinstance(row, Problem)), *left_out],
         kept=kept,
+        decisions_file=Path(decisions).absolute() if decisions else None,
         decoding=Decoding(background=_colour(background), white_level=white_level),
         loader=loader,
         transform=transform,
@@ -175,9 +165,7 @@ def require_trainable(dataset: ImageDataset[Any]) -> None:
 
 def _list_given(pictures: Iterable[ImageSource], labels: Iterable[Any] | None, pattern: str | None) -> Listed:
     if not isinstance(pictures, Iterable) or isinstance(pictures, bytes):
-        raise DataError(
-            f"A {type(pictures).__name__} is not a folder, a file or a list of pictures. {LAYOUTS}"
-        )
+        raise DataError(f"A {type(pictures).__name__} is not a folder, a file or a list of pictures. {LAYOUTS}")
     samples = [
         Sample(path=Path(picture).absolute(), label=None, name=Path(picture).as_posix())
         if isinstance(picture, str | os.PathLike)
@@ -211,7 +199,5 @@ def _colour(colour: Colour | str) -> Colour:
     try:
         red, green, blue, *_ = ImageColor.getrgb(colour)
     except ValueError as error:
-        raise SettingsError(
-            f"background={colour!r} is not a colour. Write black, white or #808080."
-        ) from error
+        raise SettingsError(f"background={colour!r} is not a colour. Write black, white or #808080.") from error
     return red, green, blue

@@ -22,15 +22,8 @@ def array_of(source: Any) -> NDArray[Any]:
     pixels = np.asarray(source)
     if pixels.ndim == 3 and pixels.shape[0] <= 4 and (is_tensor or pixels.shape[2] > 4):
         pixels = pixels.transpose(1, 2, 0)
-    if (
-        pixels.ndim not in (2, 3)
-        or not pixels.size
-        or pixels.shape[2:] > (4,)
-        or pixels.dtype.kind not in "buif"
-    ):
-        raise ImageError(
-            f"a picture is H×W, H×W×C or C×H×W numbers, not {pixels.dtype} of shape {pixels.shape}"
-        )
+    if pixels.ndim not in (2, 3) or not pixels.size or pixels.shape[2:] > (4,) or pixels.dtype.kind not in "buif":
+        raise ImageError(f"a picture is H×W, H×W×C or C×H×W numbers, not {pixels.dtype} of shape {pixels.shape}")
     return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
 
 

@@ -89,9 +89,7 @@ def read_pictures(dataset: ImageDataset[Any], preset: Preset | None = None, team
         fields.append(("pixels", np.uint8, preset.stored_shape))
     dtype = np.dtype(fields)
     decoding = asdict(dataset.decoding)
-    identity = (
-        None if dataset.loader else [PIXELS_VERSION, PIL.__version__, decoding, preset and preset.geometry]
-    )
+    identity = None if dataset.loader else [PIXELS_VERSION, PIL.__version__, decoding, preset and preset.geometry]
 
     def decode(positions: list[int]) -> tuple[NDArray[Any], dict[int, str]]:
         rows, reasons = np.zeros(len(positions), dtype), {}
@@ -122,9 +120,7 @@ def usual_size(dataset: ImageDataset[Any]) -> tuple[int, int]:
     sizes = []
     for index in at_most(_MEASURED, len(dataset)).tolist():
         with suppress(ImageError):
-            sizes.append(
-                dataset.read(index).size if dataset.loader else picture_size(dataset.samples[index].source)
-            )
+            sizes.append(dataset.read(index).size if dataset.loader else picture_size(dataset.samples[index].source))
     width, height = np.sort(sizes or [(1, 1)], axis=0)[len(sizes) // 2].tolist()
     return height, width
 
@@ -175,13 +171,8 @@ def _problems(dataset: ImageDataset[Any], digests: list[str], failures: dict[int
         elif sample.label is None and labels_of:
             kind, reason = "unlabelled", "It has no label."
         elif len(labels_of.get(digest, ())) > 1:
-            kind, reason = (
-                "conflict",
-                f"The same picture is labelled {' and '.join(sorted(labels_of[digest]))}.",
-            )
+            kind, reason = ("conflict", f"The same picture is labelled {' and '.join(sorted(labels_of[digest]))}.")
         else:
             continue
-        problems[position] = Problem(
-            name=sample.name, kind=kind, reason=reason, path=sample.path, row=sample.row
-        )
+        problems[position] = Problem(name=sample.name, kind=kind, reason=reason, path=sample.path, row=sample.row)
     return problems

@@ -74,11 +74,7 @@ class Folder:
     def files(self, name: str) -> list[Path]:
         """The files that a relative path may mean."""
         way, _, last = name.rpartition("/")
-        return [
-            folder.path / each
-            for folder in self.folders(way)
-            for each in folder._fitting(last, folders=False)
-        ]
+        return [folder.path / each for folder in self.folders(way) for each in folder._fitting(last, folders=False)]
 
 
 class Resolver:
@@ -143,9 +139,7 @@ class Resolver:
         self.folders = rivals[:1]
         if len(hits[best]) * 4 < len(set().union(*hits.values())) * 3:
             # The pictures are spread over several folders, such as part1/ and part2/.
-            self.folders = [
-                folder for folder in places if folder in hits or folder.path.parent == best.path.parent
-            ]
+            self.folders = [folder for folder in places if folder in hits or folder.path.parent == best.path.parent]
 
     def find(self, name: str) -> list[Path]:
         """The files that fit a name: one, unless it is missing or ambiguous."""

@@ -55,9 +55,7 @@ def split_indices(
             waiting.sort(key=lambda group: len(group.members))
         passed_over = []
         for group in waiting:
-            if welcome(group) and all(
-                taken[label] + n < sizes[label] for label, n in group.per_class.items()
-            ):
+            if welcome(group) and all(taken[label] + n < sizes[label] for label, n in group.per_class.items()):
                 held += group.members
                 taken.update(group.per_class)
             else:
@@ -76,9 +74,7 @@ def fold_indices(labels: ArrayLike, groups: ArrayLike, keys: Sequence[str], fold
     per_class: list[Counter[int]] = [Counter() for _ in range(folds)]
     totals = [0] * folds
     for group in sorted(_queue(labels, groups, keys, seed), key=lambda group: -len(group.members)):
-        crowding = [
-            sum(fold[label] * count for label, count in group.per_class.items()) for fold in per_class
-        ]
+        crowding = [sum(fold[label] * count for label, count in group.per_class.items()) for fold in per_class]
         *_, emptiest = min(zip(crowding, totals, range(folds), strict=True))
         fold_of[group.members] = emptiest
         per_class[emptiest].update(group.per_class)
@@ -91,9 +87,7 @@ def join_groups(copy_ids: ArrayLike, user_groups: Sequence[Hashable | None]) -> 
     links = []
     for ids in (np.asarray(copy_ids).tolist(), user_groups):
         first: dict[Hashable, int] = {}
-        links += [
-            (first.setdefault(each, index), index) for index, each in enumerate(ids) if each is not None
-        ]
+        links += [(first.setdefault(each, index), index) for index, each in enumerate(ids) if each is not None]
     return connected(len(user_groups), links)
 
 

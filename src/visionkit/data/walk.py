@@ -8,29 +8,14 @@ from visionkit.data.names import has_picture_suffix, is_junk, split_named
 from visionkit.errors import DataError, ImageError
 
 # Never worth opening. Camera raw files are here because they pass for a TIFF of their thumbnail.
-_NOT_PICTURES = (
-    ".txt",
-    ".csv",
-    ".tsv",
-    ".xml",
-    ".json",
-    ".jsonl",
-    ".mp4",
-    ".mov",
-    ".cr2",
-    ".nef",
-    ".arw",
-    ".dng",
-)
+_NOT_PICTURES = (".txt", ".csv", ".tsv", ".xml", ".json", ".jsonl", ".mp4", ".mov", ".cr2", ".nef", ".arw", ".dng")
 
 
 def children(folder: Path | str) -> list[os.DirEntry[str]]:
     """What a folder holds, by name, without junk."""
     try:
         with os.scandir(folder) as entries:
-            return sorted(
-                (entry for entry in entries if not is_junk(entry.name)), key=lambda entry: entry.name
-            )
+            return sorted((entry for entry in entries if not is_junk(entry.name)), key=lambda entry: entry.name)
     except OSError as error:
         raise DataError(f"Can't list {folder}: {error.strerror}.") from error
 

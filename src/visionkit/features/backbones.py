@@ -67,9 +67,7 @@ class Extractor:
         try:
             views = backbone.add(graph, x, read_weights(path), side)
         except KeyError as error:
-            raise ModelError(
-                f"{path} doesn't hold the weights of {backbone.name}: it lacks {error}."
-            ) from error
+            raise ModelError(f"{path} doesn't hold the weights of {backbone.name}: it lacks {error}.") from error
         for view, taps in views.items():
             for number, tap in enumerate(taps):
                 graph.output(f"{view}/{number}", graph.op("Flatten", tap), ["N", f"{view}{number}"])

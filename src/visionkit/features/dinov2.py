@@ -30,17 +30,13 @@ def dinov2(graph: Graph, pictures: str, weights: Weights, side: int) -> dict[str
         return graph.op("Add", x, weights[f"{name}.bias"] * factor)
 
     def norm(x: str, name: str) -> str:
-        return graph.op(
-            "LayerNormalization", x, weights[f"{name}.weight"], weights[f"{name}.bias"], epsilon=1e-6
-        )
+        return graph.op("LayerNormalization", x, weights[f"{name}.weight"], weights[f"{name}.bias"], epsilon=1e-6)
 
     def attention(x: str) -> str:
         query, key, value = (
             graph.op("Transpose", graph.op("Reshape", part, [0, 0, _HEADS, -1]), perm=order)
             for part, order in zip(
-                graph.ops("Split", 3, x, axis=2, num_outputs=3),
-                ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]),
-                strict=True,
+                graph.ops("Split", 3, x, axis=2, num_outputs=3), ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]), strict=True
             )
         )
         scores = graph.op("Mul", graph.op("MatMul", query, key), (_WIDTH / _HEADS) ** -0.5)
@@ -65,10 +61,7 @@ def dinov2(graph: Graph, pictures: str, weights: Weights, side: int) -> dict[str
         x = graph.op("Add", x, dense(inner, f"{block}.mlp.fc2", f"{block}.ls2.gamma"))
         if depth in _TAPS:
             tokens = norm(x, "norm")
-            taps[_TAPS[depth]] += [
-                graph.op("Slice", tokens, [0], [1], [1]),
-                graph.op("ReduceMean", tokens, [1]),
-            ]
+            taps[_TAPS[depth]] += [graph.op("Slice", tokens, [0], [1], [1]), graph.op("ReduceMean", tokens, [1])]
     return taps
 
 
@@ -77,7 +70,6 @@ def _positions(weights: Weights, cells: int) -> np.ndarray:
     first, codes = np.split(weights["pos_embed"][0], [1])
     planes = codes.T.reshape(_WIDTH, *[round(len(codes) ** 0.5)] * 2).copy()
     resized = [
-        np.asarray(Image.fromarray(each).resize((cells, cells), Image.Resampling.BICUBIC)).ravel()
-        for each in planes
+        np.asarray(Image.fromarray(each).resize((cells, cells), Image.Resampling.BICUBIC)).ravel() for each in planes
     ]
     return np.concatenate([first + weights["cls_token"][0], np.transpose(resized)])

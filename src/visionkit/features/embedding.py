@@ -27,9 +27,7 @@ class View:
     factor: Floats
 
     def of(self, features: Sequence[Rows], indices: Indices) -> Floats:
-        raw = np.hstack(
-            [features[self.backbone].take(name, indices) for name in self.outputs], dtype=np.float32
-        )
+        raw = np.hstack([features[self.backbone].take(name, indices) for name in self.outputs], dtype=np.float32)
         raw -= self.mean
         raw *= self.factor
         return unit_length(raw)

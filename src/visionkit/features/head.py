@@ -40,16 +40,11 @@ class Head:
     """Their scores from fits without them, their copies and their group."""
 
     def scores(self, features: Sequence[Rows], indices: Indices) -> Floats:
-        return (
-            self.kernel.of(self.embedding.of(features, indices) @ self.anchors.T.astype("f"))
-            @ self.coefficients
-        )
+        return self.kernel.of(self.embedding.of(features, indices) @ self.anchors.T.astype("f")) @ self.coefficients
 
     def add_to(self, graph: Graph, vector: str) -> str:
         cosines = graph.op("Gemm", vector, graph.op("Cast", self.anchors, to=FLOAT), transB=1)
-        similarities = graph.op(
-            "Exp", graph.op("Mul", graph.op("Sub", cosines, 1.0), float(self.kernel.sharpness))
-        )
+        similarities = graph.op("Exp", graph.op("Mul", graph.op("Sub", cosines, 1.0), float(self.kernel.sharpness)))
         return graph.op("MatMul", similarities, self.coefficients)
 
 
@@ -70,9 +65,7 @@ def fit_head(features: Sequence[Rows], pictures: Pictures, *, seed: int = 0, tes
         anchors = embedding.of(features, at_most(_ANCHORS, count, seed)).astype(np.float16).astype(np.float32)
         fold_of = fold_indices(labels, groups, pictures.digests, _FOLDS, seed)
         folds = [np.flatnonzero(fold_of == fold) for fold in range(_FOLDS if test_all else 1)]
-        coefficients, scores = solve_on_anchors(
-            kernel, lambda at: embedding.of(features, at), anchors, targets, folds
-        )
+        coefficients, scores = solve_on_anchors(kernel, lambda at: embedding.of(features, at), anchors, targets, folds)
     tested = np.flatnonzero(_testable(labels, groups) & ~np.isnan(scores[:, 0]))
     return Head(embedding, kernel, anchors.astype(np.float16), coefficients, tested, scores[tested])
 

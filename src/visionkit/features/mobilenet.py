@@ -54,7 +54,5 @@ def mobilenet(graph: Graph, pictures: str, weights: Weights, side: int) -> dict[
     return {
         "object": [pooled, graph.op("HardSwish", conv(pooled, "conv_head"))],
         "texture": [pool(stage) for stage in stages[2:]],
-        "layout": [
-            graph.op("AveragePool", stages[3], kernel_shape=[cells - 2 * step] * 2, strides=[step] * 2)
-        ],
+        "layout": [graph.op("AveragePool", stages[3], kernel_shape=[cells - 2 * step] * 2, strides=[step] * 2)],
     }

@@ -28,9 +28,7 @@ class Kernel:
         return np.exp(cosines, out=cosines)
 
 
-def solve_exactly(
-    kernel: Kernel, cosines: Floats, targets: Floats, groups: NDArray[Any]
-) -> tuple[Floats, Floats]:
+def solve_exactly(kernel: Kernel, cosines: Floats, targets: Floats, groups: NDArray[Any]) -> tuple[Floats, Floats]:
     """The coefficients, and each picture's scores from a fit without its group. Overwrites `cosines`.
 
     With A the inverse of the ridged kernel matrix, a fit without group g misses g's targets by

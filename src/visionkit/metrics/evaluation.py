@@ -133,11 +133,7 @@ class Evaluation:
     def most_confused(self, n: int | None = 10) -> list[Confusion]:
         """The `n` commonest kinds of wrong answer, commonest first. `None` gives all."""
         pairs = [
-            Confusion(
-                truth=self.classes[row],
-                predicted=self.classes[column],
-                count=int(self.confusion[row, column]),
-            )
+            Confusion(truth=self.classes[row], predicted=self.classes[column], count=int(self.confusion[row, column]))
             for row, column in np.argwhere(self.confusion).tolist()
             if row != column
         ]

@@ -15,9 +15,7 @@ _MOST_CLASSES = 12
 def describe(evaluation: Evaluation) -> str:
     blocks = [_scores(evaluation), _classes(evaluation), _confusions(evaluation), _left_out(evaluation)]
     # A line break in a name must not forge a line of its own.
-    return "\n\n".join(
-        "\n".join(printable(line).replace("\n", r"\n") for line in block) for block in blocks if block
-    )
+    return "\n\n".join("\n".join(printable(line).replace("\n", r"\n") for line in block) for block in blocks if block)
 
 
 def _scores(evaluation: Evaluation) -> list[str]:
@@ -55,9 +53,7 @@ def _classes(evaluation: Evaluation) -> list[str]:
 
 
 def _confusions(evaluation: Evaluation) -> list[str]:
-    pairs = [
-        f"{each.count:>9,}  {each.truth} taken for {each.predicted}" for each in evaluation.most_confused(5)
-    ]
+    pairs = [f"{each.count:>9,}  {each.truth} taken for {each.predicted}" for each in evaluation.most_confused(5)]
     return ["Most confused:", *pairs] if pairs else []
 
 

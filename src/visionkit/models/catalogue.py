@@ -48,14 +48,10 @@ def look_up(name: str) -> Known:
 
         if timm.is_model(bare):
             config = timm_config(bare)
-            return Known(
-                f"{config.architecture}.{config.tag}".removesuffix(".None"), TIMM, _timm_preset(config)
-            )
+            return Known(f"{config.architecture}.{config.tag}".removesuffix(".None"), TIMM, _timm_preset(config))
         if provider or bare not in [each.record.name for each in registry.all(Architecture)]:
             near = did_you_mean(bare, list_models())
-            raise ModelError(
-                f"There is no network named {name!r}.{near} `visionkit models PATTERN` lists them."
-            )
+            raise ModelError(f"There is no network named {name!r}.{near} `visionkit models PATTERN` lists them.")
     found = registry.find(Architecture, name)
     channels, height, width = found.record.input_shape
     preset = transforms.squash((height, width)) + transforms.unit() + Preset(grey=channels == 1)
@@ -89,15 +85,11 @@ def create_model(
     if len(shape) != 3 or min(shape) < 1:
         raise SettingsError(f"input_shape must be (channels, height, width), not {shape}.")
     if known.provider == TIMM:
-        module = _create_timm(
-            known.name, num_classes, shape, pretrained, None if weights is None else Path(weights)
-        )
+        module = _create_timm(known.name, num_classes, shape, pretrained, None if weights is None else Path(weights))
         _freeze(module, freeze)
         return module
     if pretrained or weights or freeze:
-        raise SettingsError(
-            f"{name} has no pretrained weights to load or freeze. Choose a timm model for that."
-        )
+        raise SettingsError(f"{name} has no pretrained weights to load or freeze. Choose a timm model for that.")
     try:
         return installed().find(Architecture, known.full_name).record.build(num_classes, shape)
     except VisionkitError:
@@ -137,9 +129,7 @@ def timm_config(name: str) -> PretrainedCfg:
 
 def timm_arguments(name: str, input_shape: InputShape) -> dict[str, Any]:
     channels, height, width = input_shape
-    return {"in_chans": channels} | (
-        {"img_size": (height, width)} if timm_config(name).fixed_input_size else {}
-    )
+    return {"in_chans": channels} | ({"img_size": (height, width)} if timm_config(name).fixed_input_size else {})
 
 
 def _timm_preset(config: PretrainedCfg) -> Preset:
@@ -152,18 +142,14 @@ def _timm_preset(config: PretrainedCfg) -> Preset:
     )
 
 
-def _create_timm(
-    name: str, num_classes: int, shape: InputShape, pretrained: bool, local: Path | None
-) -> nn.Module:
+def _create_timm(name: str, num_classes: int, shape: InputShape, pretrained: bool, local: Path | None) -> nn.Module:
     import timm
 
     source = None
     if pretrained or local:
         repository = (timm_config(name).hf_hub_id or "").partition("@")[0]
         if not (repository or local):
-            raise ModelError(
-                f"{name} has no pretrained weights. To train it from scratch, pass --weights none."
-            )
+            raise ModelError(f"{name} has no pretrained weights. To train it from scratch, pass --weights none.")
         source = {"file": str(weights_file(repository or name, local)), "custom_load": False}
     try:
         module: nn.Module = timm.create_model(
@@ -185,9 +171,7 @@ def _freeze(module: Any, freeze: bool | float) -> None:
         raise SettingsError(f"freeze is True, False, or a share from 0 to 1, not {freeze}.")
     if not freeze:
         return
-    groups = [
-        names for _, names in sorted(group_parameters(module, module.group_matcher(coarse=False)).items())
-    ]
+    groups = [names for _, names in sorted(group_parameters(module, module.group_matcher(coarse=False)).items())]
     for group in groups[: round(freeze * len(groups))]:
         for name in group:
             module.get_parameter(name).requires_grad_(False)

@@ -87,9 +87,7 @@ class ConvNet:
             settings = vars(layer).copy()  # named as torch names them
             if isinstance(layer, Conv):
                 modules.update(waiting)
-                modules[name] = nn.Conv2d(
-                    channels, settings.pop("channels"), bias=not self.batch_norm, **settings
-                )
+                modules[name] = nn.Conv2d(channels, settings.pop("channels"), bias=not self.batch_norm, **settings)
                 channels = layer.channels
                 # These wait until after a pool, which leaves them a quarter of the work.
                 waiting = {f"{name}_norm": nn.BatchNorm2d(channels)} if self.batch_norm else {}

@@ -54,9 +54,7 @@ class Graph:
     def ops(self, kind: str, count: int, *operands: Operand, **attributes: Any) -> list[str]:
         """Add a node that has `count` results."""
         results = [f"{kind}:{len(self._model.graph.node)}:{number}" for number in range(count)]
-        self._model.graph.node.append(
-            helper.make_node(kind, [*map(self._name, operands)], results, **attributes)
-        )
+        self._model.graph.node.append(helper.make_node(kind, [*map(self._name, operands)], results, **attributes))
         return results
 
     def scaled(self, pixels: str, preset: Preset) -> str:
@@ -69,9 +67,7 @@ class Graph:
         """`N×C×H×W` at another height and width, filtered as Pillow filters."""
         # All four sizes are given, because ONNX Runtime's optimiser mishandles Resize's `axes`.
         sizes = self.op("Concat", self.op("Shape", x, end=2), size, axis=0)
-        return self.op(
-            "Resize", x, "", "", sizes, mode=mode, antialias=1, exclude_outside=1, cubic_coeff_a=-0.5
-        )
+        return self.op("Resize", x, "", "", sizes, mode=mode, antialias=1, exclude_outside=1, cubic_coeff_a=-0.5)
 
     def unit_length(self, rows: str) -> str:
         return self.op("Div", rows, self.op("Add", self.op("ReduceL2", rows, [1]), 1e-12))

@@ -56,13 +56,7 @@ class Summary:
             ("Layer", "Kind", "Output", "Parameters", "Trainable"),
             ("input", "", _written(self.input_shape), "", ""),
             *(
-                (
-                    each.name,
-                    each.kind,
-                    _written(each.output_shape),
-                    f"{each.parameters:,}",
-                    f"{each.trainable:,}",
-                )
+                (each.name, each.kind, _written(each.output_shape), f"{each.parameters:,}", f"{each.trainable:,}")
                 for each in self.layers
             ),
             ("Total", "", "", f"{self.parameters:,}", f"{self.trainable:,}"),

@@ -50,11 +50,7 @@ class Traced:
 
     def __init__(self, module: nn.Module, input_shape: tuple[int, int, int], preset: Preset | None) -> None:
         channels, height, width = input_shape
-        example = (
-            torch.zeros(2, height, width, channels, dtype=torch.uint8)
-            if preset
-            else torch.zeros(2, *input_shape)
-        )
+        example = torch.zeros(2, height, width, channels, dtype=torch.uint8) if preset else torch.zeros(2, *input_shape)
         model = _export(_Whole(module, preset).eval(), example)
         graph, state = model.graph, {f"module.{name}": array for name, array in arrays_of(module).items()}
         used = {name for node in graph.node for name in node.input}
@@ -73,9 +69,7 @@ class Traced:
     def with_weights(self, weights: Weights) -> tuple[Network, Weights]:
         """The network, and the weights that only training needs."""
         named = {name: weights[name] for name in self._names}
-        return Network(self._graph, named), {
-            name: array for name, array in weights.items() if name not in named
-        }
+        return Network(self._graph, named), {name: array for name, array in weights.items() if name not in named}
 
 
 def arrays_of(module: nn.Module) -> Weights:

@@ -49,12 +49,7 @@ def coverage_chart(evaluation: Evaluation) -> Chart | None:
 
 
 def _chart(
-    title: str,
-    x_label: str,
-    lines: Mapping[str, Sequence[Point]],
-    *,
-    x_shares: bool = False,
-    y_shares: bool = False,
+    title: str, x_label: str, lines: Mapping[str, Sequence[Point]], *, x_shares: bool = False, y_shares: bool = False
 ) -> Chart | None:
     drawn = {name: kept for name, points in lines.items() if (kept := _drawable(points))}
     if not drawn:

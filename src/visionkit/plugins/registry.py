@@ -96,9 +96,7 @@ class Registry:
         present = {each.provider for each in self._provided} | {each.provider for each in self.failures}
         if package and package not in present:
             advice = f" It comes from the package {package!r}: install that."
-        broken = "".join(
-            f" The plugin {each.provider} failed to load ({each.cause})." for each in self.failures
-        )
+        broken = "".join(f" The plugin {each.provider} failed to load ({each.cause})." for each in self.failures)
         raise PluginError(f"There is no {noun} named {name!r}.{advice}{broken}")
 
 

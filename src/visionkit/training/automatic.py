@@ -6,14 +6,7 @@ from typing import Any
 from visionkit import transforms
 from visionkit.base.progress import say
 from visionkit.errors import DivergedError, WeightsError
-from visionkit.features.backbones import (
-    DINOV2,
-    MOBILENET,
-    TINY_SIDE,
-    Extractor,
-    backbone_preset,
-    working_side,
-)
+from visionkit.features.backbones import DINOV2, MOBILENET, TINY_SIDE, Extractor, backbone_preset, working_side
 from visionkit.training import pacing
 from visionkit.training.devices import choose_device
 from visionkit.training.frozen import FrozenStage
@@ -69,16 +62,12 @@ def _mobilenet(job: Job) -> tuple[Preset, Extractor]:
     seconds = pacing.seconds_a_picture(job, extractor, preset)
     fixed = job.team.lead(lambda: pacing.seconds_to_read(job, preset))
     fixed += pacing.seconds_to_solve(job, seconds * (224 / side) ** 2)
-    needs = {
-        each: fixed + pacing.seconds_at(job, each, side, seconds) for each in _MOBILENET_SIDES if each <= side
-    }
+    needs = {each: fixed + pacing.seconds_at(job, each, side, seconds) for each in _MOBILENET_SIDES if each <= side}
     left = job.seconds_left()
     chosen = next((each for each in needs if needs[each] <= left), min(needs))
     if needs[chosen] > left:
         least = job.settings.time_limit - left + needs[chosen]
-        say(
-            f"The time limit can't be met: the quickest model takes about {least:.0f} s here. Making that one."
-        )
+        say(f"The time limit can't be met: the quickest model takes about {least:.0f} s here. Making that one.")
     return (preset, extractor) if chosen == side else at(chosen)
 
 
@@ -95,9 +84,7 @@ def _dinov2(job: Job, best: Outcome, preset: Preset, mobilenet: Extractor) -> Ex
         if job.settings.time_limit is None:
             if job.settings.quality == "best":
                 return at(mobilenet.side)
-            return (
-                at(112 if max(job.usual_size) <= _SMALL_SIDE else 140) if best.error > _ADD_DINOV2 else None
-            )
+            return at(112 if max(job.usual_size) <= _SMALL_SIDE else 140) if best.error > _ADD_DINOV2 else None
         seconds = pacing.seconds_a_picture(job, mobilenet, preset)
         fixed = 2 * pacing.seconds_to_solve(job, seconds * (224 / mobilenet.side) ** 2)
         if mobilenet.side not in _DINOV2_SIDES or job.seconds_left() < fixed + pacing.seconds_at(
@@ -106,9 +93,7 @@ def _dinov2(job: Job, best: Outcome, preset: Preset, mobilenet: Extractor) -> Ex
             return None
         seconds, left = pacing.seconds_a_picture(job, at(112), preset), job.seconds_left()
         sides = [side for side in _DINOV2_SIDES if side <= mobilenet.side]
-        return next(
-            (at(side) for side in sides if fixed + pacing.seconds_at(job, side, 112, seconds) < left), None
-        )
+        return next((at(side) for side in sides if fixed + pacing.seconds_at(job, side, 112, seconds) < left), None)
     except WeightsError as error:
         if job.settings.quality == "best":
             raise

@@ -19,14 +19,10 @@ def target_counts(balance: Balance, classes: list[str], labels: NDArray[Any]) ->
         return counts if balance is None else np.where(counts, counts.max(), 0)
     for name, count in balance.items():
         if name not in classes:
-            raise SettingsError(
-                f"balance names {name!r}, which is not a class.{did_you_mean(str(name), classes)}"
-            )
+            raise SettingsError(f"balance names {name!r}, which is not a class.{did_you_mean(str(name), classes)}")
         if not count >= 1:
             raise SettingsError(f"balance needs a count of 1 or more for {name!r}, not {count}.")
-    return np.where(
-        counts, [int(balance.get(name, count)) for name, count in zip(classes, counts, strict=True)], 0
-    )
+    return np.where(counts, [int(balance.get(name, count)) for name, count in zip(classes, counts, strict=True)], 0)
 
 
 def class_weights(balance: Balance, classes: list[str], labels: NDArray[Any]) -> NDArray[np.float32]:
@@ -38,8 +34,5 @@ def class_weights(balance: Balance, classes: list[str], labels: NDArray[Any]) ->
 
 def epoch_order(labels: NDArray[Any], counts: NDArray[Any], rng: np.random.Generator) -> NDArray[np.intp]:
     """An epoch's pictures, shuffled, with `counts` of each class. None repeats before all have come."""
-    drawn = [
-        np.resize(rng.permutation(np.flatnonzero(labels == label)), count)
-        for label, count in enumerate(counts)
-    ]
+    drawn = [np.resize(rng.permutation(np.flatnonzero(labels == label)), count) for label, count in enumerate(counts)]
     return rng.permutation(np.concatenate(drawn))

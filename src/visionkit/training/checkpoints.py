@@ -57,9 +57,7 @@ class Checkpoints:
                     state.setdefault(int(index), {})[key] = restored
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
         except (LookupError, ValueError) as error:
-            raise ModelError(
-                f"The checkpoint in {self.folder} doesn't fit the optimiser: {error!r}."
-            ) from error
+            raise ModelError(f"The checkpoint in {self.folder} doesn't fit the optimiser: {error!r}.") from error
 
 
 def _laid_out_like(parameter: torch.Tensor, array: np.ndarray) -> torch.Tensor:

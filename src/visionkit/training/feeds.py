@@ -50,9 +50,7 @@ class OwnTransformFeed:
 
     def __call__(self, indices: Indices, draws: Tensor | None) -> Tensor:
         dataset = self.pictures.dataset
-        arrays = [
-            transformed(dataset.read(index), dataset.transform, self.shape) for index in indices.tolist()
-        ]
+        arrays = [transformed(dataset.read(index), dataset.transform, self.shape) for index in indices.tolist()]
         return torch.from_numpy(np.stack(arrays)).to(self.device)
 
 
@@ -83,10 +81,7 @@ class FrozenFront:
     def __init__(self, front: nn.Module, example: PixelFeed, team: Team) -> None:
         self._front, self._team = front.eval(), team
         self._dtype = np.dtype([("values", np.float16, self._run(example, [0]).shape[1:])])
-        self._identity = [
-            str(front.graph),
-            *(zlib.crc32(array.tobytes()) for array in arrays_of(front).values()),
-        ]
+        self._identity = [str(front.graph), *(zlib.crc32(array.tobytes()) for array in arrays_of(front).values())]
 
     def fits_the_disk(self, pictures: int) -> bool:
         # Plain and mirrored, each in the cache and in this run's rows.
@@ -101,12 +96,7 @@ class FrozenFront:
         pixels = feed.pictures.identity
         identity = pixels and [pixels, feed.preset.plain().to_dict(), self._identity, mirror]
         work = Work(
-            title="Frozen layers",
-            dtype=self._dtype,
-            identity=identity,
-            compute=compute,
-            batch=_FROZEN_BATCH,
-            threads=1,
+            title="Frozen layers", dtype=self._dtype, identity=identity, compute=compute, batch=_FROZEN_BATCH, threads=1
         )
         return cached_rows(work, feed.pictures.digests, self._team)[0]
 

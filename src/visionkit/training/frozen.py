@@ -82,9 +82,7 @@ class FrozenStage:
         vectors = head.embedding.of(self._features, sample)
         familiarity = familiarity_from_folds(vectors, labels[sample], self._train.groups[sample])
         network = self._network(head, bias, extractors)
-        return Classifier(
-            card=card, network=network, familiarity=familiarity, loader=self._train.dataset.loader
-        )
+        return Classifier(card=card, network=network, familiarity=familiarity, loader=self._train.dataset.loader)
 
     def _network(self, head: Head, bias: np.ndarray, extractors: list[Extractor]) -> Network:
         channels, height, width = self.preset.input_shape

@@ -106,17 +106,13 @@ class Job:
             wanted = min(int(usual), len(train) // 5)
         if not wanted:
             return train, train.subset([])
-        rest, held = split_indices(
-            train.dataset.labels, train.groups, train.digests, wanted, self.settings.seed
-        )
+        rest, held = split_indices(train.dataset.labels, train.groups, train.digests, wanted, self.settings.seed)
         return train.subset(rest), train.subset(held)
 
     def labels(self, pictures: Pictures) -> NDArray[np.int64]:
         return labels_among(self.classes, pictures.dataset)
 
-    def outcome(
-        self, model: Classifier, fitted: Pictures, held: Pictures, logits: NDArray[Any], how: str
-    ) -> Outcome:
+    def outcome(self, model: Classifier, fitted: Pictures, held: Pictures, logits: NDArray[Any], how: str) -> Outcome:
         """Give a model the scores of its held-out `logits`. `how` says what those pictures were used for."""
         copied = f" {self.overlap:,} of them have a copy among the training pictures." if self.overlap else ""
         validation = None

@@ -44,9 +44,7 @@ class Progress:
 class Loop:
     """Trains `trained`, which is `module` or the part of it that follows the frozen layers."""
 
-    def __init__(
-        self, job: Job, plan: Plan, module: nn.Module, trained: nn.Module, train: Side, val: Side
-    ) -> None:
+    def __init__(self, job: Job, plan: Plan, module: nn.Module, trained: nn.Module, train: Side, val: Side) -> None:
         self._job, self._plan, self._module, self._trained = job, plan, module, trained
         self._train, self._val = train, val
         self._callbacks = job.settings.callbacks if job.team.leads else ()
@@ -62,9 +60,7 @@ class Loop:
         with progress_bar("Training", self._plan.steps, "steps") as self._bar:
             self._bar.update(progress.step)
             while progress.step < self._plan.steps:
-                if progress.step and (
-                    self._time_used() >= 1 or (stopping and stopping.stops(progress.history))
-                ):
+                if progress.step and (self._time_used() >= 1 or (stopping and stopping.stops(progress.history))):
                     break
                 history = self._epoch(progress)
                 weights = arrays_of(self._module)
@@ -139,9 +135,7 @@ class Loop:
             return None, None
         logits, labels = self._val.answers(self._trained)[0], self._val.labels
         tensors = (torch.from_numpy(each).to(self._val.device) for each in (logits, labels))
-        return float(self._plan.loss(*tensors, training=False)), float(
-            (logits.argmax(axis=1) == labels).mean()
-        )
+        return float(self._plan.loss(*tensors, training=False)), float((logits.argmax(axis=1) == labels).mean())
 
     def _report(self, step: Step) -> None:
         self._bar.set_postfix_str(f"epoch {step.epoch}, loss {step.loss:.3f}", refresh=False)

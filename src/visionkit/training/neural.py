@@ -55,10 +55,8 @@ class _NetworkStage:
         plan = Plan(job, module, ready.train.labels, self._device, pretrained=self._subject.pretrained)
         loop = Loop(job, plan, module, ready.trained, ready.train, ready.val)
         first = arrays_of(module)
-        epochs = -(-plan.steps // plan.steps_per_epoch)
-        say(
-            f"Training {self._described} for {'up to ' * bool(job.settings.early_stopping)}{counted(epochs, 'epoch')} on {self._device}."
-        )
+        length = "up to " * bool(job.settings.early_stopping) + counted(-(-plan.steps // plan.steps_per_epoch), "epoch")
+        say(f"Training {self._described} for {length} on {self._device}.")
         progress = self._train(loop, plan, Progress(History(), first, first))
         if loop.diverged:
             raise self._diverged(progress)
@@ -88,9 +86,7 @@ class _NetworkStage:
         kept = f"Epoch {good} is kept, as this error's `model`" if good else "No epoch had finished"
         if good and self._job.settings.out:
             kept += f" and in {Path(self._job.settings.out, CHECKPOINTS, 'last')}"
-        error = DivergedError(
-            f"The loss stopped being finite in epoch {good + 1}. {kept}. Try a lower learning rate."
-        )
+        error = DivergedError(f"The loss stopped being finite in epoch {good + 1}. {kept}. Try a lower learning rate.")
         load_arrays(self._subject.module, progress.last)
         error.model = self._classifier(progress.last, progress.history) if good else None
         return error
@@ -145,9 +141,7 @@ class _NetworkStage:
     def _require_agreement(self, model: Classifier, logits: np.ndarray) -> None:
         """Tracing follows one path through a module, which may not be the path that real pictures take."""
         held, indices = self._ready.held, np.arange(len(logits))
-        inputs = (
-            held.pixels(indices) if model.card.preset else self._ready.val.feed(indices, None).cpu().numpy()
-        )
+        inputs = held.pixels(indices) if model.card.preset else self._ready.val.feed(indices, None).cpu().numpy()
         if np.abs(softmax(model.runner(inputs)["logits"]) - softmax(logits)).max() > 0.2:
             raise ModelError(
                 f"The ONNX graph of {model.card.architecture} answers differently from the module. Its forward "

@@ -41,9 +41,7 @@ def seconds_a_picture(job: Job, extractor: Extractor, preset: Preset) -> float:
 def seconds_to_solve(job: Job, mobilenet_seconds: float) -> float:
     count = len(job.train)
     exact = min(count, MOST_SOLVED_EXACTLY)
-    return mobilenet_seconds * (
-        _SEARCH_COST * min(1, count / 1200) + exact**2 * _SOLVING_COST + (count - exact) / 2
-    )
+    return mobilenet_seconds * (_SEARCH_COST * min(1, count / 1200) + exact**2 * _SOLVING_COST + (count - exact) / 2)
 
 
 def seconds_at(job: Job, side: int, timed_side: int, timed_seconds: float) -> float:

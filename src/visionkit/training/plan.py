@@ -22,17 +22,15 @@ _EFFORT = {"fast": 0.4, "balanced": 1.0, "best": 2.5}
 
 
 class Plan:
-    def __init__(
-        self, job: Job, module: nn.Module, labels: NDArray[Any], device: str, *, pretrained: bool
-    ) -> None:
+    def __init__(self, job: Job, module: nn.Module, labels: NDArray[Any], device: str, *, pretrained: bool) -> None:
         self._settings = settings = job.settings
         self._labels = labels
         by_weight = settings.balance == "weights"
         if by_weight and callable(settings.loss):
             raise SettingsError("balance='weights' can't reach into your own loss. Use balance='oversample'.")
-        self._weights = torch.from_numpy(
-            class_weights("weights" if by_weight else None, job.classes, labels)
-        ).to(device)
+        self._weights = torch.from_numpy(class_weights("weights" if by_weight else None, job.classes, labels)).to(
+            device
+        )
         self._counts = target_counts(None if by_weight else settings.balance, job.classes, labels)
         pictures = int(self._counts.sum())
         size = settings.batch_size or max(2 * job.team.size, _batch_size(pictures, device))
@@ -41,13 +39,9 @@ class Plan:
                 f"{job.team.size} processes share each batch, so it needs {2 * job.team.size} pictures."
             )
         # Batch norm can't train on one picture, so too short a last batch joins the one before.
-        self._cuts = [
-            cut for cut in range(size, pictures, size) if pictures - cut >= min(size, 2 * job.team.size)
-        ]
+        self._cuts = [cut for cut in range(size, pictures, size) if pictures - cut >= min(size, 2 * job.team.size)]
         self.steps_per_epoch = len(self._cuts) + 1
-        epochs = settings.epochs or math.ceil(
-            _EFFORT[settings.quality] * _epochs(pictures, device, pretrained)
-        )
+        epochs = settings.epochs or math.ceil(_EFFORT[settings.quality] * _epochs(pictures, device, pretrained))
         self.steps = settings.steps or epochs * self.steps_per_epoch
         self.optimizer = self._optimizer(module, _rate(module, pretrained))
         self._first_rates = [
@@ -65,9 +59,7 @@ class Plan:
         if chosen == "squared_error":
             losses = (logits.softmax(1) - F.one_hot(labels, logits.shape[1])).square().mean(1)
         else:
-            smoothing = (
-                _SMOOTHING if training and chosen is None and self._settings.optimizer is None else 0.0
-            )
+            smoothing = _SMOOTHING if training and chosen is None and self._settings.optimizer is None else 0.0
             losses = F.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
         return (losses * self._weights[labels]).mean() if training else losses.mean()
 
@@ -88,9 +80,7 @@ class Plan:
             raise SettingsError("The network has nothing to train: every parameter is frozen.")
         if isinstance(chosen, torch.optim.Optimizer):
             if not {each for group in chosen.param_groups for each in group["params"]} & set(trainable):
-                raise SettingsError(
-                    "Your optimizer holds another module's parameters. Pass that module as model=."
-                )
+                raise SettingsError("Your optimizer holds another module's parameters. Pass that module as model=.")
             return chosen
         if callable(chosen):
             return chosen(iter(trainable))
@@ -100,13 +90,9 @@ class Plan:
             rate = settings.learning_rate or 10 * usual_rate
             return torch.optim.SGD(trainable, rate, momentum, weight_decay=decay or 0, fused=True)
         if chosen == "adam":
-            return torch.optim.Adam(
-                trainable, settings.learning_rate or 1e-3, weight_decay=decay or 0, fused=True
-            )
+            return torch.optim.Adam(trainable, settings.learning_rate or 1e-3, weight_decay=decay or 0, fused=True)
         decay = 0.05 if decay is None else decay
-        return torch.optim.AdamW(
-            trainable, settings.learning_rate or usual_rate, weight_decay=decay, fused=True
-        )
+        return torch.optim.AdamW(trainable, settings.learning_rate or usual_rate, weight_decay=decay, fused=True)
 
 
 def _batch_size(pictures: int, device: str) -> int:

@@ -36,19 +36,13 @@ def get_ready(job: Job, subject: Subject, device: str) -> Ready:
         return Side(feed, job.labels(pictures), device, job.team)
 
     if (preset := subject.preset) is None:
-        train, val = (
-            side(each, OwnTransformFeed(each, subject.input_shape, device)) for each in (fitted, held)
-        )
-        return Ready(
-            fitted, held, None, subject.module, train, val, _probe(job, subject, subject.module, train)
-        )
+        train, val = (side(each, OwnTransformFeed(each, subject.input_shape, device)) for each in (fitted, held))
+        return Ready(fitted, held, None, subject.module, train, val, _probe(job, subject, subject.module, train))
     if preset.random_crop and job.val is None:
         held = read_pictures(held.dataset, preset.plain(), job.team)
     open_to_variation = preset.leaves_variation_open and job.settings.optimizer is None
     if open_to_variation and job.settings.model is None and not subject.pretrained:
-        preset += transforms.digits() + Preset(
-            light=None if light_is_harmless(fitted, job.labels(fitted)) else 0
-        )
+        preset += transforms.digits() + Preset(light=None if light_is_harmless(fitted, job.labels(fitted)) else 0)
     pixels = PixelFeed(fitted, preset, device, subject.layout)
     val_pixels = PixelFeed(held, preset.plain(), device, subject.layout)
     front, trained = _cut(job, subject, pixels)
@@ -67,9 +61,7 @@ def get_ready(job: Job, subject: Subject, device: str) -> Ready:
         mirrored = ActivationFeed(mirror_rows, None, device) if mirror_rows else mirror_of(pixels)
         preset += Preset(mirror=mirror_is_harmless(trained, train, side(fitted, mirrored)))
     if preset.mirror:
-        train = side(
-            fitted, ActivationFeed(rows, mirror_rows, device) if front else replace(pixels, preset=preset)
-        )
+        train = side(fitted, ActivationFeed(rows, mirror_rows, device) if front else replace(pixels, preset=preset))
     return Ready(fitted, held, preset, trained, train, val, probed)
 
 
@@ -95,6 +87,4 @@ def _probe(job: Job, subject: Subject, trained: nn.Module, train: Side) -> bool:
     layers = [layer for layer in subject.module.modules() if isinstance(layer, nn.Linear)]
     if not (subject.new_last_layer and job.settings.optimizer is None and layers):
         return False
-    return fit_last_layer(
-        trained, layers[-1], train, class_weights(job.settings.balance, job.classes, train.labels)
-    )
+    return fit_last_layer(trained, layers[-1], train, class_weights(job.settings.balance, job.classes, train.labels))

@@ -20,10 +20,7 @@ _PENALTY = 15
 def fit_last_layer(module: nn.Module, layer: nn.Linear, train: Side, weights: NDArray[Any]) -> bool:
     """Logistic regression on the features as they are, so that a random layer's errors don't spoil the rest."""
     sample = at_most(_MOST_PROBED, len(train))
-    features, labels = (
-        torch.from_numpy(train.answers(module, sample)[1]),
-        torch.from_numpy(train.labels[sample]),
-    )
+    features, labels = (torch.from_numpy(train.answers(module, sample)[1]), torch.from_numpy(train.labels[sample]))
     if layer.weight.shape != (len(weights), features.shape[1]) or layer.bias is None:
         return False
     mean, deviation = features.mean(0), features.std(0)
@@ -51,8 +48,7 @@ def mirror_is_harmless(module: nn.Module, plain: Side, mirrored: Side) -> bool:
     sample = at_most(_MOST_TESTED, len(plain))
     labels = plain.labels[sample]
     before, after = (
-        np.bincount(labels, side.answers(module, sample)[0].argmax(axis=1) == labels)
-        for side in (plain, mirrored)
+        np.bincount(labels, side.answers(module, sample)[0].argmax(axis=1) == labels) for side in (plain, mirrored)
     )
     return bool(after.sum() >= 0.85 * before.sum() and (after >= 0.6 * before - 1).all())
 

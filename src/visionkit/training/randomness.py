@@ -10,9 +10,7 @@ import torch
 
 def reseed(seed: int, epoch: int, rank: int = 0) -> torch.Generator:
     """Seed the global generators for this process. Returns a generator that is the same in every process."""
-    own, shared = (
-        int(np.random.SeedSequence([seed, epoch, each]).generate_state(1)[0]) for each in (rank + 1, 0)
-    )
+    own, shared = (int(np.random.SeedSequence([seed, epoch, each]).generate_state(1)[0]) for each in (rank + 1, 0))
     random.seed(own)
     np.random.seed(own)
     torch.manual_seed(own)

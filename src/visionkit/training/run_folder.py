@@ -38,11 +38,7 @@ class RunFolder:
     def begin(self, train: ImageDataset[Any], val: ImageDataset[Any] | None) -> bool:
         """Record the start, and return whether all is done already."""
         pictures = _marks(train, "train") + (_marks(val, "val") if val else [])
-        self._record = {
-            "format_version": FORMAT_VERSION,
-            "settings": self._settings.described(),
-            "pictures": pictures,
-        }
+        self._record = {"format_version": FORMAT_VERSION, "settings": self._settings.described(), "pictures": pictures}
         if self._earlier:
             changes = _changes(self._earlier, self._record)
             if not changes:

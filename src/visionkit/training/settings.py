@@ -47,9 +47,7 @@ class Settings:
     epochs: int | None = None
     steps: int | None = None
     batch_size: int | None = None
-    optimizer: (
-        Literal["sgd", "adam", "adamw"] | Optimizer | Callable[[Iterator[nn.Parameter]], Optimizer] | None
-    ) = None
+    optimizer: Literal["sgd", "adam", "adamw"] | Optimizer | Callable[[Iterator[nn.Parameter]], Optimizer] | None = None
     learning_rate: float | None = None
     momentum: float | None = None
     weight_decay: float | None = None
@@ -72,16 +70,8 @@ class Settings:
             if isinstance(value := getattr(self, name), str) and value not in choices:
                 near = did_you_mean(value.lower(), choices)
                 raise SettingsError(f"{name} can be {', '.join(choices)}, but not {value!r}.{near}")
-        for name, least in {
-            "epochs": 1,
-            "steps": 1,
-            "batch_size": 1,
-            "seed": 0,
-            "keep_checkpoints": 0,
-        }.items():
-            if (value := getattr(self, name)) is not None and not (
-                hasattr(value, "__index__") and value >= least
-            ):
+        for name, least in {"epochs": 1, "steps": 1, "batch_size": 1, "seed": 0, "keep_checkpoints": 0}.items():
+            if (value := getattr(self, name)) is not None and not (hasattr(value, "__index__") and value >= least):
                 raise SettingsError(f"{name} must be a whole number from {least}, not {value!r}.")
         for name in ("time_limit", "learning_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
@@ -107,9 +97,7 @@ class Settings:
             raise SettingsError("momentum goes with optimizer='sgd'.")
         own_optimizer = not isinstance(self.optimizer, str | None)
         if own_optimizer and (self.learning_rate or self.weight_decay is not None):
-            raise SettingsError(
-                "Your own optimizer has its own learning_rate and weight_decay: set them there."
-            )
+            raise SettingsError("Your own optimizer has its own learning_rate and weight_decay: set them there.")
         if self.out is None and (self.resume or self.keep_checkpoints):
             raise SettingsError("Checkpoints need a folder: pass out=.")
 
@@ -117,9 +105,7 @@ class Settings:
     def automatic(self) -> bool:
         """Whether the choice of network and of how to fit it is left to visionkit."""
         defaults = {field.name: field.default for field in fields(self)}
-        untouched = all(
-            getattr(self, name) is defaults[name] or getattr(self, name) == [] for name in _OF_THE_LOOP
-        )
+        untouched = all(getattr(self, name) is defaults[name] or getattr(self, name) == [] for name in _OF_THE_LOOP)
         preset = self.chosen_preset
         return untouched and not (preset and preset.varies)
 
@@ -135,9 +121,7 @@ class Settings:
     def local_weights(self) -> Path | None:
         weights = self.weights
         return (
-            Path(weights)
-            if isinstance(weights, str | os.PathLike) and weights not in ("pretrained", "none")
-            else None
+            Path(weights) if isinstance(weights, str | os.PathLike) and weights not in ("pretrained", "none") else None
         )
 
     @property
@@ -161,6 +145,4 @@ def _described(value: Any) -> str:
     if isinstance(value, str | int | float | Mapping | Preset | Plateau | EarlyStopping | None):
         return repr(value)
     # Of the user's code only the name can be compared, and of an optimiser its settings.
-    return (
-        f"{getattr(value, '__qualname__', type(value).__qualname__)} {getattr(value, 'defaults', '')}".strip()
-    )
+    return f"{getattr(value, '__qualname__', type(value).__qualname__)} {getattr(value, 'defaults', '')}".strip()

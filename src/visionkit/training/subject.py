@@ -58,9 +58,7 @@ def make_subject(job: Job, device: str) -> Subject:
             freeze=usual_freeze if settings.freeze is None else settings.freeze,
         )
     elif settings.freeze or (settings.local_weights and not earlier):
-        raise SettingsError(
-            "Freeze your own module with requires_grad_(False), and give weights= a model folder."
-        )
+        raise SettingsError("Freeze your own module with requires_grad_(False), and give weights= a model folder.")
     else:
         module = source
     if earlier:
@@ -84,17 +82,13 @@ def make_subject(job: Job, device: str) -> Subject:
 def _known(job: Job) -> Known:
     model = job.settings.model
     if not isinstance(model, str | Classifier | None):
-        raise SettingsError(
-            f"model takes a name, an nn.Module or a Classifier, not a {type(model).__name__}."
-        )
+        raise SettingsError(f"model takes a name, an nn.Module or a Classifier, not a {type(model).__name__}.")
     if isinstance(model, str):
         return look_up(model)
     if job.earlier is None:
         if job.settings.pretrained and max(job.usual_size) > TINY_SIDE:
             return look_up(MOBILENET.name)
-        return Known(
-            "small-net", PROJECT, _own_size(job, _LARGEST_SCRATCH_SIDE) + Preset(mean=(0.5,), std=(0.25,))
-        )
+        return Known("small-net", PROJECT, _own_size(job, _LARGEST_SCRATCH_SIDE) + Preset(mean=(0.5,), std=(0.25,)))
     card = job.earlier.card
     if card.provider is None:
         raise ModelError(

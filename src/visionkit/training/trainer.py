@@ -70,9 +70,7 @@ class Trainer(Settings):
         quiet: Show no progress or messages.
     """
 
-    def fit(
-        self, train: ImageDataset[Any] | StrPath, val: ImageDataset[Any] | StrPath | None = None
-    ) -> Classifier:
+    def fit(self, train: ImageDataset[Any] | StrPath, val: ImageDataset[Any] | StrPath | None = None) -> Classifier:
         """Train a classifier. Without `val`, it validates by itself.
 
         Of a dataset with splits, the train side is fitted, the val side validates, and the test side is not read.
@@ -110,9 +108,7 @@ class Trainer(Settings):
             left_out=[(problem.name, problem.reason) for problem in dataset.problems],
         )
 
-    def _job(
-        self, train: ImageDataset[Any], val: ImageDataset[Any] | None, team: Team, started: float
-    ) -> Job:
+    def _job(self, train: ImageDataset[Any], val: ImageDataset[Any] | None, team: Team, started: float) -> Job:
         splits = train.splits
         if "train" in splits:
             train, val = splits["train"], splits.get("val") if val is None else val
@@ -120,17 +116,13 @@ class Trainer(Settings):
             val = val_splits.get("val") or val_splits["test"]
         require_trainable(train)
         if train.target_transform:
-            raise SettingsError(
-                "fit takes classes by name, so a target_transform would be lost. Use names= or loss=."
-            )
+            raise SettingsError("fit takes classes by name, so a target_transform would be lost. Use names= or loss=.")
         settings: Settings = self
         if isinstance(train.transform, Preset):
             settings = replace(self, preset=train.transform + (self.chosen_preset or Preset()))
             train = train.with_transform(None)
         elif train.transform and self.preset:
-            raise SettingsError(
-                "The dataset has your own transform, so preset= would be ignored. Give only one."
-            )
+            raise SettingsError("The dataset has your own transform, so preset= would be ignored. Give only one.")
         earlier = self._earlier()
         if earlier:
             train = train.with_decoding(earlier.card.decoding)
@@ -167,10 +159,7 @@ def _fit(job: Job) -> Outcome:
 
         outcome = fit_network(job)
     model, scored = outcome.model, outcome.model.validation
-    say(
-        f"Chose {model.card.recipe}"
-        + (f": {scored.accuracy:.1%} right on held-out pictures." if scored else ".")
-    )
+    say(f"Chose {model.card.recipe}" + (f": {scored.accuracy:.1%} right on held-out pictures." if scored else "."))
     held_counts = outcome.held.dataset.class_counts
     if untested := [name for name in job.classes if not held_counts.get(name)]:
         say(f"Untested, for lack of held-out pictures: {some_of(untested)}.")

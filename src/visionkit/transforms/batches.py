@@ -41,9 +41,7 @@ def vary(preset: Preset, pixels: Tensor, sizes: Tensor, draws: Tensor | None) ->
     if varied and preset.mirror:
         batch = torch.where(mirrored(draws).view(-1, 1, 1, 1), batch.flip(3), batch)
     if varied and preset.light:
-        bright, contrast = (
-            (1 + preset.light * drawn[name]).view(-1, 1, 1, 1) for name in ("bright", "contrast")
-        )
+        bright, contrast = ((1 + preset.light * drawn[name]).view(-1, 1, 1, 1) for name in ("bright", "contrast"))
         level = batch.mean((1, 2, 3), keepdim=True)
         batch = torch.addcmul(level * bright * (1 - contrast), batch, bright * contrast).clamp_(0, 255)
     return batch

@@ -115,9 +115,7 @@ def parse(text: str) -> Preset:
         except SettingsError:
             raise
         except (TypeError, ValueError):
-            raise SettingsError(
-                f"Can't read {part.strip()!r}. Write it like squash:64, zoom:0.2 or grey."
-            ) from None
+            raise SettingsError(f"Can't read {part.strip()!r}. Write it like squash:64, zoom:0.2 or grey.") from None
     return preset
 
 

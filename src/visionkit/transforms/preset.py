@@ -63,8 +63,7 @@ class Preset:
 
     def __post_init__(self) -> None:
         if self.size is not None and not (
-            len(self.size) == 2
-            and all(isinstance(side, int) and 0 < side <= LARGEST_SIDE for side in self.size)
+            len(self.size) == 2 and all(isinstance(side, int) and 0 < side <= LARGEST_SIDE for side in self.size)
         ):
             raise SettingsError(f"A size is whole numbers from 1 to {LARGEST_SIDE}, not {self.size}.")
         if self.fit not in (None, "squash", "crop", "pad", "own"):
@@ -72,9 +71,7 @@ class Preset:
         if self.resample not in (None, "bicubic", "bilinear"):
             raise SettingsError(f"resample must be 'bicubic' or 'bilinear', not {self.resample!r}.")
         if any(len(values or [0]) not in (1, 3) for values in (self.mean, self.std)) or 0 in (self.std or ()):
-            raise SettingsError(
-                f"mean and std take 1 or 3 numbers, and std no 0: got {self.mean}, {self.std}."
-            )
+            raise SettingsError(f"mean and std take 1 or 3 numbers, and std no 0: got {self.mean}, {self.std}.")
         for name, limit in _VARIATION_LIMITS.items():
             if not 0 <= (getattr(self, name) or 0) <= limit:
                 raise SettingsError(f"{name} must be from 0 to {limit}, not {getattr(self, name)}.")
@@ -166,9 +163,6 @@ class Preset:
             y0, y1 = (y0 + edge * (y1 - y0) / down for edge in (top, top + height))
             image = image.resize((width, height), resample, (x0, y0, x1, y1))
         else:
-            inner, image = (
-                image.resize((across, down), resample, whole),
-                Image.new(image.mode, (width, height)),
-            )
+            inner, image = (image.resize((across, down), resample, whole), Image.new(image.mode, (width, height)))
             image.paste(inner, (left, top))
         return np.asarray(image).reshape(shape)

@@ -27,9 +27,7 @@ def read_addresses(search: Search) -> Iterator[Candidate]:
     rows = [cells for _, cells in listed if not cells[0].startswith("#")]
     first = next((index for index, cells in enumerate(rows) if any(map(_is_address, cells))), None)
     if first is None:
-        raise DataError(
-            f"{path} holds no address. Write one on each line, beginning with http:// or https://."
-        )
+        raise DataError(f"{path} holds no address. Write one on each line, beginning with http:// or https://.")
     header = [cell.lower().replace(" ", "_") for cell in rows[first - 1]] if first else []
     if separator == SPACE and not set(header) & set(HEADERS["url"]):
         header = []  # a mistyped first address, to be reported with the others
@@ -49,10 +47,7 @@ def _is_address(cell: str) -> bool:
 
 def _columns(header: list[str], row: list[str]) -> dict[str, int]:
     columns = {
-        field: header.index(name)
-        for field, names in HEADERS.items()
-        for name in reversed(names)
-        if name in header
+        field: header.index(name) for field, names in HEADERS.items() for name in reversed(names) if name in header
     }
     addresses = [index for index, cell in enumerate(row) if _is_address(cell)]
     if columns.get("url") not in addresses:
@@ -63,8 +58,5 @@ def _columns(header: list[str], row: list[str]) -> dict[str, int]:
 
 
 URLS = Crawler(
-    name="urls",
-    search=read_addresses,
-    description="Your own list of addresses, as text or a table",
-    is_list=True,
+    name="urls", search=read_addresses, description="Your own list of addresses, as text or a table", is_list=True
 )

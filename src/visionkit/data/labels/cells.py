@@ -40,9 +40,7 @@ def read_rows(source: LabelSource, separator: str | None = None) -> Iterator[Row
         if number > MAX_ROWS:
             raise _too_long(source)
         if len(raw) > MAX_COLUMNS:
-            raise DataError(
-                f"{source.path}, row {number}: it has more than the limit of {MAX_COLUMNS:,} columns."
-            )
+            raise DataError(f"{source.path}, row {number}: it has more than the limit of {MAX_COLUMNS:,} columns.")
         cells = [cell.strip() for cell in raw]
         if any(cells):
             yield number, cells
@@ -59,9 +57,7 @@ def lines_of(source: LabelSource) -> Iterator[str]:
         raise _too_long(source)
     for number, line in enumerate(_LINE.finditer(text), 1):
         if line.end() - line.start() > _MAX_LINE:
-            raise DataError(
-                f"{source.path}, row {number}: it is longer than the limit of {_MAX_LINE:,} characters."
-            )
+            raise DataError(f"{source.path}, row {number}: it is longer than the limit of {_MAX_LINE:,} characters.")
         yield line[0]
 
 
@@ -117,9 +113,7 @@ def _spaced_cells(line: str) -> list[str]:
         cells = [name, *label.split()] if _NUMBERS.fullmatch(label) else [name, label]
     else:
         cells = line.rsplit(maxsplit=1)
-    return [
-        cell[1:-1] if cell[0] == cell[-1] and cell[0] in "\"'" and len(cell) > 1 else cell for cell in cells
-    ]
+    return [cell[1:-1] if cell[0] == cell[-1] and cell[0] in "\"'" and len(cell) > 1 else cell for cell in cells]
 
 
 def _too_long(source: LabelSource) -> DataError:

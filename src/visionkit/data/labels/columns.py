@@ -56,14 +56,7 @@ def find_columns(source: LabelSource, head: list[Row]) -> Columns | None:
     split = table.split()
     label, one_hot = table.labels({picture, group, split}) if source.labels_needed else (None, [])
     return Columns(
-        start=start,
-        header=header,
-        width=width,
-        picture=picture,
-        label=label,
-        one_hot=one_hot,
-        group=group,
-        split=split,
+        start=start, header=header, width=width, picture=picture, label=label, one_hot=one_hot, group=group, split=split
     )
 
 
@@ -95,9 +88,7 @@ def _picture_test(source: LabelSource, rows: list[list[str]]) -> Callable[[str],
 
 
 def _data_start(source: LabelSource, rows: list[list[str]], is_picture: Callable[[str], bool]) -> int:
-    chosen = {
-        _word(name) for name in (source.picture_column, source.label_column) if name and not name.isdigit()
-    }
+    chosen = {_word(name) for name in (source.picture_column, source.label_column) if name and not name.isdigit()}
 
     def is_header(row: list[str]) -> bool:
         """It has a known word that is not just one of its column's values, such as a class named photo."""
@@ -107,9 +98,7 @@ def _data_start(source: LabelSource, rows: list[list[str]], is_picture: Callable
             for at, cell in enumerate(row)
         )
 
-    first = next(
-        (at for at, row in enumerate(rows) if any(map(is_picture, row)) and not is_header(row)), None
-    )
+    first = next((at for at, row in enumerate(rows) if any(map(is_picture, row)) and not is_header(row)), None)
     if first is None:  # Nothing is on the disk. Go on, so that the error can show the paths tried.
         return next((at + 1 for at, row in enumerate(rows) if is_header(row)), 0)
     below = rows[first:]
@@ -166,11 +155,7 @@ class _Table:
         if not any(map(has_picture_suffix, (cell for at in fitting for cell in self.columns[at]))):
             # Numbers in any column may happen to be the names of files.
             fitting = [at for at in fitting if hits[at] == max(hits) or self._is_index(hits.index(max(hits)))]
-            fitting = (
-                [at for at in headed if hits[at]]
-                or [at for at in fitting if not self._is_index(at)]
-                or fitting
-            )
+            fitting = [at for at in headed if hits[at]] or [at for at in fitting if not self._is_index(at)] or fitting
         return self._only(fitting, "pictures", "picture_column")
 
     def group(self) -> int | None:

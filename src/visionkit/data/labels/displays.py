@@ -79,35 +79,23 @@ def _crops(folder: Path) -> list[tuple[int, str]]:
 
 def _crop_folders(source: LabelSource) -> list[Path]:
     home = source.path.parent
-    return [
-        folder
-        for folder in ([source.images] if source.images else [home, *subfolders(home)])
-        if _crops(folder)
-    ]
+    return [folder for folder in ([source.images] if source.images else [home, *subfolders(home)]) if _crops(folder)]
 
 
 def _crop_folder(source: LabelSource) -> Path:
     folders = _crop_folders(source)
     stem = source.path.stem
-    namesakes = [
-        each for each in folders if (split_named(each.name) or each.name) == (split_named(stem) or stem)
-    ]
+    namesakes = [each for each in folders if (split_named(each.name) or each.name) == (split_named(stem) or stem)]
     if len(namesakes or folders) == 1:
         return (namesakes or folders)[0]
-    found = (
-        f"could be in {some_of(folders)}" if folders else f"are not in {source.images or source.path.parent}"
-    )
-    raise DataError(
-        f"{source.path}: its crops (0.jpg, 1.jpg, …) {found}. Name their folder with images= (--images)."
-    )
+    found = f"could be in {some_of(folders)}" if folders else f"are not in {source.images or source.path.parent}"
+    raise DataError(f"{source.path}: its crops (0.jpg, 1.jpg, …) {found}. Name their folder with images= (--images).")
 
 
 def _check_numbering(folder: Path, crops: list[tuple[int, str]]) -> None:
     advice = "Labels pair with crops by position, so every later label would be wrong."
     if crops[0][0] > 1:
-        raise DataError(
-            f"{folder}: the crops start at {crops[0][1]}, not at 0 or 1, which leaves a gap. {advice}"
-        )
+        raise DataError(f"{folder}: the crops start at {crops[0][1]}, not at 0 or 1, which leaves a gap. {advice}")
     for (number, name), (following, next_name) in pairwise(crops):
         if following == number:
             raise DataError(f"{folder}: {name} and {next_name} have the same number. {advice}")

@@ -64,9 +64,7 @@ def matches(option: str, pattern: str, names: list[str]) -> list[str | None]:
     except re.error as error:
         raise SettingsError(f"{option}={pattern!r} is not a regular expression: {error}.") from error
     if not expression.groups:
-        raise SettingsError(
-            f"{option}={pattern!r} needs brackets round the part to take, as in '^(.+)_\\d+'."
-        )
+        raise SettingsError(f"{option}={pattern!r} needs brackets round the part to take, as in '^(.+)_\\d+'.")
     group = expression.groupindex.get("label", 1)
     found = (expression.search(name if "/" in pattern else name.rpartition("/")[2]) for name in names)
     parts = [(each[group] or None) if each else None for each in found]

@@ -48,9 +48,7 @@ def read_table(source: LabelSource, separator: str | None = None) -> Iterator[En
         cells += [""] * (columns.width - len(cells))
         name, label = plain_text(cells[columns.picture]), _label(source, number, cells, columns)
         if "\n" in name + label:
-            raise DataError(
-                f"{source.path}, row {number}: a cell runs over several lines. Check its quotation marks."
-            )
+            raise DataError(f"{source.path}, row {number}: a cell runs over several lines. Check its quotation marks.")
         yield Entry(
             name=name,
             label=label or None,
@@ -63,12 +61,7 @@ def read_table(source: LabelSource, separator: str | None = None) -> Iterator[En
 def _last_column(columns: Columns) -> int:
     """Where a row must end. A cell beyond a label that comes last is most likely the rest of that label."""
     header = columns.header
-    if (
-        header
-        and columns.label is not None
-        and header[columns.label]
-        and not any(header[columns.label + 1 :])
-    ):
+    if header and columns.label is not None and header[columns.label] and not any(header[columns.label + 1 :]):
         return max(columns.label, columns.picture) + 1
     return columns.width
 

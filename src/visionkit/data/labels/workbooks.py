@@ -37,9 +37,7 @@ def workbook_rows(source: LabelSource) -> Iterator[tuple[int, list[str]]]:
     except DataError:
         raise
     except Exception as error:  # A damaged workbook raises nearly any kind.
-        raise DataError(
-            f"Can't read {source.path} as a workbook ({error}). Save it again, or as CSV."
-        ) from error
+        raise DataError(f"Can't read {source.path} as a workbook ({error}). Save it again, or as CSV.") from error
 
 
 def _sheet(source: LabelSource, workbook: openpyxl.Workbook) -> Any:
@@ -56,9 +54,7 @@ def _sheet(source: LabelSource, workbook: openpyxl.Workbook) -> Any:
     fitting = [title for title, cells in heads.items() if any(map(has_picture_suffix, cells))]
     fitting = fitting or [title for title, cells in heads.items() if cells] or list(sheets)[:1]
     if len(fitting) > 1:
-        raise DataError(
-            f"{source.path}: the labels could be on {some_of(fitting)}. Choose with sheet= (--sheet)."
-        )
+        raise DataError(f"{source.path}: the labels could be on {some_of(fitting)}. Choose with sheet= (--sheet).")
     return sheets[fitting[0]]
 
 
