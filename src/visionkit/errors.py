@@ -29,6 +29,11 @@ class ModelError(VisionkitError):
 class WeightsError(ModelError):
     """Pretrained weights can't be found or downloaded."""
 
+    @property
+    def cause(self) -> str:
+        """The message's first line, without the ways out."""
+        return str(self).partition("\n")[0]
+
 
 class TrainingError(VisionkitError):
     """Training can't go on."""

@@ -84,9 +84,8 @@ def _read(dataset: ImageDataset[Any], weights: Path | None) -> tuple[Pictures, E
     try:
         extractor = Extractor(MOBILENET, preset, side, weights)
     except WeightsError as error:
-        cause = str(error).partition(" Ways out")[0]
         remedy = "" if weights else " Connect to the internet once, or pass --weights (weights=)."
-        return _read_all(dataset, None), None, [f"{_BOTH_SKIPPED}. {cause}{remedy}"]
+        return _read_all(dataset, None), None, [f"{_BOTH_SKIPPED}. {error.cause}{remedy}"]
     return _read_all(dataset, preset), extractor, []
 
 

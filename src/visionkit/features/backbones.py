@@ -55,7 +55,7 @@ class Extractor:
     """
 
     def __init__(self, backbone: Backbone, preset: Preset, side: int, local: Path | None = None) -> None:
-        self.backbone, self.side = backbone, side
+        self.backbone, self.preset, self.side = backbone, preset, side
         path = weights_file(f"timm/{backbone.name}", local)
         channels, height, width = preset.input_shape
         graph = Graph()

@@ -30,7 +30,7 @@ def weights_file(repository: str, local: Path | None = None) -> Path:
         return Path(huggingface_hub.hf_hub_download(repository, _FILE))
     except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
         raise WeightsError(
-            f"Can't download the pretrained weights of {name} ({type(error).__name__}). Ways out:\n"
+            f"Can't download the pretrained weights of {name} ({type(error).__name__}).\nWays out:\n"
             "- connect to the internet once, or set HF_ENDPOINT to a mirror of the hub;\n"
             f"- on another machine, save {_address(repository)} as FOLDER/{name}.safetensors,"
             " and pass --weights FOLDER (weights='FOLDER');\n"

@@ -1,6 +1,7 @@
 """The automatic recipe: the cheapest model first, and more only while held-out pictures show room to gain."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from visionkit import transforms
@@ -11,14 +12,13 @@ from visionkit.training import pacing
 from visionkit.training.devices import choose_device
 from visionkit.training.frozen import FrozenStage
 from visionkit.training.job import Job, Outcome
-from visionkit.transforms import Preset
 
 # Held-out errors above which each further step is worth its time.
 _TRY_FROM_SCRATCH, _TRY_ON_A_GPU, _ADD_DINOV2, _TRY_TUNING = 0.015, 0.015, 0.08, 0.25
 _PICTURES_A_CLASS_TO_TUNE = 50
 _ENOUGH_TO_START_FROM_SCRATCH = 10_000
 _SMALL_SIDE = 128
-_MOBILENET_SIDES, _DINOV2_SIDES = (224, 160, 112, 64), (224, 196, 168, 140, 112)
+_FAST_SIDE = 160
 _LEAST_SECONDS_FOR_TORCH = 15
 
 
@@ -28,13 +28,13 @@ def fit_automatically(job: Job) -> Outcome:
     if not job.settings.pretrained or (tiny and has_time and len(job.train) > _ENOUGH_TO_START_FROM_SCRATCH):
         return _from_scratch(job)
     try:
-        preset, mobilenet = _mobilenet(job)
+        mobilenet = _mobilenet(job)
     except WeightsError as error:
         if not tiny or job.settings.local_weights:
             raise
-        say(f"{str(error).partition(' Ways out')[0]} Pictures this small can do without them.")
+        say(f"{error.cause} Pictures this small can do without them.")
         return _from_scratch(job)
-    stage = FrozenStage(job, preset)
+    stage = FrozenStage(job, mobilenet.preset)
     best = stage.add(mobilenet)
     if tiny and best.error > _TRY_FROM_SCRATCH and job.seconds_left() > _LEAST_SECONDS_FOR_TORCH:
         _announce(best, "trying a small network from scratch")
@@ -42,58 +42,37 @@ def fit_automatically(job: Job) -> Outcome:
             return scratch
     if job.settings.quality == "fast":
         return best
-    if dinov2 := _dinov2(job, best, preset, mobilenet):
+    if dinov2 := _dinov2(job, best, mobilenet):
         _announce(best, f"adding {DINOV2.title}")
         best = stage.add(dinov2)
     del stage  # Its pixels and features would otherwise stay in memory while a network trains.
     return best if tiny else _tuned_if_better(job, best)
 
 
-def _mobilenet(job: Job) -> tuple[Preset, Extractor]:
-    def at(side: int) -> tuple[Preset, Extractor]:
-        preset = job.completed(backbone_preset(side)) + transforms.imagenet()
-        return preset, Extractor(MOBILENET, preset, side, job.settings.local_weights)
-
-    usual = working_side(job.usual_size)
-    side = min(usual, 160) if job.settings.quality == "fast" else usual
-    preset, extractor = at(side)
-    if job.settings.time_limit is None:
-        return preset, extractor
-    seconds = pacing.seconds_a_picture(job, extractor, preset)
-    fixed = job.team.lead(lambda: pacing.seconds_to_read(job, preset))
-    fixed += pacing.seconds_to_solve(job, seconds * (224 / side) ** 2)
-    needs = {each: fixed + pacing.seconds_at(job, each, side, seconds) for each in _MOBILENET_SIDES if each <= side}
-    left = job.seconds_left()
-    chosen = next((each for each in needs if needs[each] <= left), min(needs))
-    if needs[chosen] > left:
-        least = job.settings.time_limit - left + needs[chosen]
-        say(f"The time limit can't be met: the quickest model takes about {least:.0f} s here. Making that one.")
-    return (preset, extractor) if chosen == side else at(chosen)
-
-
-def _dinov2(job: Job, best: Outcome, preset: Preset, mobilenet: Extractor) -> Extractor | None:
-    """The second backbone at the size that the quality or the time allows, if it is wanted at all."""
-
+def _mobilenet(job: Job) -> Extractor:
     def at(side: int) -> Extractor:
-        return Extractor(DINOV2, preset, side, job.settings.local_weights)
+        preset = job.completed(backbone_preset(side)) + transforms.imagenet()
+        return Extractor(MOBILENET, preset, side, job.settings.local_weights)
 
+    side = working_side(job.usual_size)
+    extractor = at(min(side, _FAST_SIDE) if job.settings.quality == "fast" else side)
+    if job.settings.time_limit and (side := pacing.mobilenet_side(job, extractor)) != extractor.side:
+        return at(side)
+    return extractor
+
+
+def _dinov2(job: Job, best: Outcome, mobilenet: Extractor) -> Extractor | None:
+    """The second backbone at the size that the quality or the time allows, if it is wanted at all."""
     local = job.settings.local_weights
     if local and local.is_file():  # One file holds one network's weights.
         return None
+    at = partial(Extractor, DINOV2, mobilenet.preset, local=local)
     try:
-        if job.settings.time_limit is None:
-            if job.settings.quality == "best":
-                return at(mobilenet.side)
-            return at(112 if max(job.usual_size) <= _SMALL_SIDE else 140) if best.error > _ADD_DINOV2 else None
-        seconds = pacing.seconds_a_picture(job, mobilenet, preset)
-        fixed = 2 * pacing.seconds_to_solve(job, seconds * (224 / mobilenet.side) ** 2)
-        if mobilenet.side not in _DINOV2_SIDES or job.seconds_left() < fixed + pacing.seconds_at(
-            job, 1, 1, 2 * seconds
-        ):
-            return None
-        seconds, left = pacing.seconds_a_picture(job, at(112), preset), job.seconds_left()
-        sides = [side for side in _DINOV2_SIDES if side <= mobilenet.side]
-        return next((at(side) for side in sides if fixed + pacing.seconds_at(job, side, 112, seconds) < left), None)
+        if job.settings.time_limit:
+            return at(side) if (side := pacing.dinov2_side(job, mobilenet, at)) else None
+        if job.settings.quality == "best":
+            return at(mobilenet.side)
+        return at(112 if max(job.usual_size) <= _SMALL_SIDE else 140) if best.error > _ADD_DINOV2 else None
     except WeightsError as error:
         if job.settings.quality == "best":
             raise

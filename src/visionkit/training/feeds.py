@@ -17,7 +17,7 @@ from visionkit.data.reading import Pictures
 from visionkit.data.rows import Rows, free_space
 from visionkit.models.tracing import arrays_of
 from visionkit.transforms import Preset
-from visionkit.transforms.batches import mirrored, scale, vary
+from visionkit.transforms.batches import mirrored, mirroring_draws, scale, vary
 
 Indices = NDArray[np.intp]
 Feed = Callable[[Indices, Tensor | None], Tensor]
@@ -71,8 +71,9 @@ class ActivationFeed:
         return batch.permute(0, 3, 1, 2) if batch.ndim == 4 else batch
 
 
-def mirror_of(feed: Feed) -> Feed:
-    return lambda indices, draws: feed(indices, draws).flip(3)
+def always_mirrored(feed: Feed) -> Feed:
+    """For a feed whose only variation is a mirror."""
+    return lambda indices, _: feed(indices, mirroring_draws(len(indices)))
 
 
 class FrozenFront:
@@ -87,10 +88,14 @@ class FrozenFront:
         # Plain and mirrored, each in the cache and in this run's rows.
         return all(self._team.gather(4 * pictures * self._dtype.itemsize < free_space()))
 
-    def rows(self, feed: PixelFeed, *, mirror: bool = False) -> Rows:
+    def feed(self, pixels: PixelFeed) -> ActivationFeed:
+        mirror = self._rows(pixels, mirror=True) if pixels.preset.mirror else None
+        return ActivationFeed(self._rows(pixels, mirror=False), mirror, pixels.device)
+
+    def _rows(self, feed: PixelFeed, *, mirror: bool) -> Rows:
         def compute(positions: list[int]) -> tuple[NDArray[Any], dict[int, str]]:
             rows = np.empty(len(positions), self._dtype)
-            rows["values"] = self._run(mirror_of(feed) if mirror else feed, positions)
+            rows["values"] = self._run(always_mirrored(feed) if mirror else feed, positions)
             return rows, {}
 
         pixels = feed.pictures.identity

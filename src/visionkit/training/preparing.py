@@ -1,7 +1,10 @@
 """Get a network and its pictures ready for the loop."""
 
+import math
 from dataclasses import dataclass, replace
+from typing import Any
 
+from numpy.typing import NDArray
 from torch import nn
 
 from visionkit import transforms
@@ -9,12 +12,14 @@ from visionkit.data.reading import Pictures, read_pictures
 from visionkit.models.catalogue import TIMM
 from visionkit.models.cutting import cut_after_frozen
 from visionkit.training.balancing import class_weights
-from visionkit.training.feeds import ActivationFeed, Feed, FrozenFront, OwnTransformFeed, PixelFeed, mirror_of
+from visionkit.training.feeds import FrozenFront, OwnTransformFeed, PixelFeed, always_mirrored
 from visionkit.training.job import Job
 from visionkit.training.probing import fit_last_layer, light_is_harmless, mirror_is_harmless
 from visionkit.training.side import Side
 from visionkit.training.subject import Subject
 from visionkit.transforms import Preset
+
+_FULL_VARIATION_UP_TO = 1500
 
 
 @dataclass(frozen=True)
@@ -31,51 +36,46 @@ class Ready:
 
 def get_ready(job: Job, subject: Subject, device: str) -> Ready:
     fitted, held = job.held_out(*job.read(subject.preset))
-
-    def side(pictures: Pictures, feed: Feed) -> Side:
-        return Side(feed, job.labels(pictures), device, job.team)
-
-    if (preset := subject.preset) is None:
-        train, val = (side(each, OwnTransformFeed(each, subject.input_shape, device)) for each in (fitted, held))
+    if subject.preset is None:
+        train, val = (
+            Side(OwnTransformFeed(each, subject.input_shape, device), job.labels(each), device, job.team)
+            for each in (fitted, held)
+        )
         return Ready(fitted, held, None, subject.module, train, val, _probe(job, subject, subject.module, train))
+    preset = subject.preset
     if preset.random_crop and job.val is None:
         held = read_pictures(held.dataset, preset.plain(), job.team)
-    open_to_variation = preset.leaves_variation_open and job.settings.optimizer is None
-    if open_to_variation and job.settings.model is None and not subject.pretrained:
-        preset += transforms.digits() + Preset(light=None if light_is_harmless(fitted, job.labels(fitted)) else 0)
-    pixels = PixelFeed(fitted, preset, device, subject.layout)
-    val_pixels = PixelFeed(held, preset.plain(), device, subject.layout)
-    front, trained = _cut(job, subject, pixels)
-    if front:
-        rows = front.rows(pixels)
-        train, val = (
-            side(fitted, ActivationFeed(rows, None, device)),
-            side(held, ActivationFeed(front.rows(val_pixels), None, device)),
-        )
-    else:
-        train, val = side(fitted, pixels), side(held, val_pixels)
+    may_vary = preset.leaves_variation_open and job.settings.optimizer is None
+    if may_vary and job.settings.model is None and not subject.pretrained:
+        preset += _variation_from_scratch(fitted, job.labels(fitted))
+    front, trained = _cut(job, subject, PixelFeed(fitted, preset, device, subject.layout))
+
+    def side(pictures: Pictures, preset: Preset) -> Side:
+        pixels = PixelFeed(pictures, preset, device, subject.layout)
+        return Side(front.feed(pixels) if front else pixels, job.labels(pictures), device, job.team)
+
+    train = side(fitted, preset)
     probed = _probe(job, subject, trained, train)
-    to_test = probed and open_to_variation
-    mirror_rows = front.rows(pixels, mirror=True) if front and (to_test or preset.mirror) else None
-    if to_test:
-        mirrored = ActivationFeed(mirror_rows, None, device) if mirror_rows else mirror_of(pixels)
-        preset += Preset(mirror=mirror_is_harmless(trained, train, side(fitted, mirrored)))
-    if preset.mirror:
-        train = side(fitted, ActivationFeed(rows, mirror_rows, device) if front else replace(pixels, preset=preset))
-    return Ready(fitted, held, preset, trained, train, val, probed)
+    if probed and may_vary:
+        mirroring = side(fitted, preset + transforms.mirror())
+        harmless = mirror_is_harmless(trained, train, replace(mirroring, feed=always_mirrored(mirroring.feed)))
+        train, preset = mirroring if harmless else train, preset + Preset(mirror=harmless)
+    return Ready(fitted, held, preset, trained, train, side(held, preset.plain()), probed)
+
+
+def _variation_from_scratch(pictures: Pictures, labels: NDArray[Any]) -> Preset:
+    """The preset for digits, and less of it for a large set, which has variety of its own."""
+    strength = min(1.0, math.sqrt(_FULL_VARIATION_UP_TO / len(pictures)))
+    amounts = {name: round(value * strength, 3) for name, value in transforms.digits().to_dict().items() if value}
+    return Preset(**amounts) + Preset(mirror=False, light=None if light_is_harmless(pictures, labels) else 0)
 
 
 def _cut(job: Job, subject: Subject, pixels: PixelFeed) -> tuple[FrozenFront | None, nn.Module]:
     """Caching pays on a CPU, where a mirror is the only variation, and where the disk has room."""
     frozen = any(not parameter.requires_grad for parameter in subject.module.parameters())
     only_mirrors = not replace(pixels.preset, mirror=None).varies
-    if (
-        frozen
-        and only_mirrors
-        and subject.provider == TIMM
-        and pixels.device == "cpu"
-        and (parts := cut_after_frozen(subject.module))
-    ):
+    suits = frozen and only_mirrors and subject.provider == TIMM and pixels.device == "cpu"
+    if suits and (parts := cut_after_frozen(subject.module)):
         front = FrozenFront(parts[0], pixels, job.team)
         if front.fits_the_disk(len(pixels.pictures)):
             return front, parts[1]

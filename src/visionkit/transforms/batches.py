@@ -20,6 +20,13 @@ def draw(count: int, rng: torch.Generator | None) -> Tensor:
     return torch.rand(count, len(_DRAWS), generator=rng) * 2 - 1
 
 
+def mirroring_draws(count: int) -> Tensor:
+    """Draws that mirror every picture and change nothing else."""
+    draws = torch.zeros(count, len(_DRAWS))
+    draws[:, _DRAWS.index("mirror")] = -1
+    return draws
+
+
 def mirrored(draws: Tensor) -> Tensor:
     """Which pictures the draws would mirror."""
     return draws[:, _DRAWS.index("mirror")] < 0
