@@ -117,6 +117,7 @@ def test_given_splits_are_obeyed_and_the_test_side_is_not_read(tmp_path):
         drawn.class_folders(tmp_path / side, counts={"cat": count, "dog": count}, seed=seed)
     model = FAST.fit(tmp_path)
     assert (len(model.seen["fitted"]), model.validation.count, model.evaluate(tmp_path).count) == (12, 6, 4)
+    assert model.evaluate(vk.open_dataset(tmp_path).split(10)[1]).count == 10
 
 
 def test_only_new_pictures_are_computed_and_an_edited_label_is_seen(photos, tmp_path, monkeypatch):

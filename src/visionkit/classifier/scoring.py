@@ -44,9 +44,9 @@ def labels_among(classes: list[str], dataset: ImageDataset[Any]) -> NDArray[np.i
 def evaluate(model: Classifier, data: ImageDataset[Any] | StrPath, report: StrPath | None) -> Evaluation:
     dataset = as_dataset(data)
     if len(splits := dataset.splits) > 1:
-        side = "test" if "test" in splits else "val"
-        say(f"Scoring the {side} side of {dataset.origin}.")
-        dataset = splits[side]
+        labelled = [side for side in splits if any(splits[side].class_counts.values())] or list(splits)
+        say(f"Scoring the {labelled[-1]} side of {dataset.origin}.")
+        dataset = splits[labelled[-1]]
     truth = labels_among(model.classes, dataset)
     if not (truth >= 0).any():
         raise DataError(f"{dataset.origin} has no labels to score against. Use predict for it.")

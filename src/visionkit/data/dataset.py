@@ -6,6 +6,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic
 
@@ -152,6 +153,12 @@ class ImageDataset(Generic[Item]):
         changed._decoding = LazyDecoding(decoding)
         return changed
 
+    def pooled(self) -> ImageDataset[Item]:
+        """The same pictures as one set, without the layout's own splits."""
+        changed = copy.copy(self)
+        changed.samples = [replace(sample, split=None) if sample.split else sample for sample in self.samples]
+        return changed
+
     def readable(self) -> ImageDataset[Item]:
         """Decode everything once, and move what is unreadable or in conflict to `problems`."""
         from visionkit.data.reading import read_pictures
@@ -163,7 +170,7 @@ class ImageDataset(Generic[Item]):
         """Split the readable pictures into `(rest, held_out)`, class by class.
 
         Copies of a picture, and pictures of one group, stay on one side. The result depends on the
-        pictures' content and the seed, not on their names or order.
+        pictures' content and the seed, not on their names or order. The layout's own splits are pooled.
 
         Args:
             held_out: A fraction between 0 and 1, or a number of pictures.
@@ -172,7 +179,7 @@ class ImageDataset(Generic[Item]):
         from visionkit.data.reading import read_pictures
 
         pictures = read_pictures(self)
-        usable: ImageDataset[Any] = pictures.dataset
+        usable: ImageDataset[Any] = pictures.dataset.pooled()
         rest, held = split_indices(usable.labels, pictures.groups, pictures.digests, held_out, seed)
         if not len(held):
             raise DataError(

@@ -85,10 +85,8 @@ class Trainer(Settings):
         if not isinstance(self.optimizer, str | None) and not callable(self.optimizer):
             raise SettingsError("Each fold needs a new optimiser: give optimizer= a function that makes one.")
         pictures = read_pictures(as_dataset(data))
-        dataset = pictures.dataset
+        dataset = pictures.dataset.pooled()
         require_trainable(dataset)
-        dataset = dataset.subset(range(len(dataset)))
-        dataset.samples = [replace(sample, split=None) for sample in dataset.samples]
         fold_of = fold_indices(dataset.labels, pictures.groups, pictures.digests, folds, self.seed)
         probabilities = np.zeros((len(dataset), len(dataset.classes)))
         for fold in np.unique(fold_of):
