@@ -13,7 +13,7 @@ from fastai.vision import all as fa
 
 RECIPES = {
     "tutorial": ("resnet18.tv_in1k", fa.Resize(224), [], 3),
-    "best-shot": ("mobilenetv3_large_100.ra_in1k", fa.Resize(224), fa.aug_transforms(), 6),
+    "best-shot": ("mobilenetv3_large_100.ra_in1k", fa.Resize(224), fa.aug_transforms(), 5),
     "squashed": ("mobilenetv3_large_100.ra_in1k", fa.Resize(64, method="squash"), fa.aug_transforms(do_flip=False), 20),
 }
 

@@ -46,7 +46,7 @@ def test_a_stop_before_any_write_resumes_to_the_same_model(photos, tmp_path, mon
     monkeypatch.setattr(Path, "replace", stopping)
     stop_at = 0
     replace(TRAINER, out=tmp_path / "counted").fit(photos)
-    for stop_at in [*range(1, len(writes), 5), len(writes) - 1, len(writes)]:
+    for stop_at in {*range(1, len(writes), 5), len(writes) - 1, len(writes)}:
         writes.clear()
         trainer = replace(TRAINER, out=tmp_path / str(stop_at), resume=True)
         with pytest.raises(KeyboardInterrupt):

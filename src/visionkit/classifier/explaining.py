@@ -1,4 +1,4 @@
-"""Where a model looked: hide one part of the picture at a time, and see how much evidence is lost.
+"""Where a model looked: hide each part of the picture, then show it alone, and compare the evidence.
 
 This needs only the model's answers, so it is the same for every kind of network.
 """
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from visionkit.base.text import some_of
-from visionkit.base.threads import chunks, map_in_threads
+from visionkit.base.threads import map_in_threads
 from visionkit.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -72,21 +72,25 @@ def explain(model: Classifier, picture: ImageSource, label: str | None, cells: i
 def _occlusion_heat(
     picture: NDArray[Any], evidence: Callable[[NDArray[Any]], NDArray[Any]], cells: int
 ) -> NDArray[np.float32]:
-    """`cells×cells` heat for an `H×W×C` picture, from hiding each square of two by two cells."""
+    """`cells×cells` heat for an `H×W×C` picture, from each square of two by two cells."""
     rows, columns = (np.linspace(0, side, cells + 1).round().astype(int) for side in picture.shape[:2])
     fill = np.median(picture[::4, ::4], axis=(0, 1))
 
-    def hidden(corners: list[tuple[int, int]]) -> NDArray[Any]:
-        batch = np.repeat(picture[None], len(corners), axis=0)
-        for each, (row, column) in zip(batch, corners, strict=True):
-            each[rows[row] : rows[row + 2], columns[column] : columns[column + 2]] = fill
-        return evidence(batch)
+    def worth(corner: tuple[int, int]) -> float:
+        row, column = corner
+        square = np.s_[rows[row] : rows[row + 2], columns[column] : columns[column + 2]]
+        hidden, alone = picture.copy(), np.full_like(picture, fill)
+        hidden[square], alone[square] = fill, picture[square]
+        without, by_itself = evidence(np.stack([hidden, alone]))
+        # Hiding alone would miss an object of which any part is enough.
+        return float(by_itself - without)
 
     corners = list(product(range(cells - 1), range(cells - 1)))
-    losses = evidence(picture[None]) - np.concatenate(list(map_in_threads(hidden, chunks(corners, 4))))
+    worths = np.array(list(map_in_threads(worth, corners)))
+    worths -= np.median(worths)
     total, cover = np.zeros((2, cells, cells), np.float32)
-    for (row, column), loss in zip(corners, losses, strict=True):
-        total[row : row + 2, column : column + 2] += loss
+    for (row, column), value in zip(corners, worths, strict=True):
+        total[row : row + 2, column : column + 2] += value
         cover[row : row + 2, column : column + 2] += 1
     heat = np.maximum(total / cover, 0)
     return np.asarray(heat / max(heat.max(), 1e-12), np.float32)

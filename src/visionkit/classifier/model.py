@@ -105,7 +105,7 @@ class Classifier:
         return "".join(self.card.classes[index] for index in logits.argmax(axis=1))
 
     def explain(self, picture: ImageSource, label: str | None = None, *, cells: int = 10) -> Explanation:
-        """A heat map of what speaks for `label`, or for the predicted class. It costs `cells²` predictions."""
+        """A heat map of what speaks for `label`, or for the predicted class. It costs about `2·cells²` predictions."""
         return explain(self, picture, label, cells)
 
     def evaluate(self, data: ImageDataset[Any] | StrPath, *, report: StrPath | None = None) -> Evaluation:

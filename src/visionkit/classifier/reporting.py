@@ -10,9 +10,9 @@ from visionkit.errors import ImageError
 from visionkit.metrics.evaluation import Evaluation
 from visionkit.pages.report import Mistake, write_report
 
-# Heat maps cost about 150 predictions in all.
+# Heat maps cost about 200 predictions in all.
 _MISTAKES = 6
-_CELLS = 6
+_CELLS = 5
 
 NO_THRESHOLD = f"Unfamiliar pictures can't be flagged: that takes at least {FEWEST_HELD_OUT} held-out pictures."
 

@@ -1,3 +1,5 @@
+import time
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -32,6 +34,7 @@ from visionkit.cli.dataset_options import dataset_options
 @dataset_options
 def command(data: str, val: str | None, patience: int | None, dataset: dict[str, Any], **settings: Any) -> None:
     """Train a classifier on the pictures in DATA."""
+    started = time.monotonic()
     from visionkit import EarlyStopping, Trainer, open_dataset
     from visionkit.base.team import leads_job
 
@@ -40,6 +43,8 @@ def command(data: str, val: str | None, patience: int | None, dataset: dict[str,
     trainer = Trainer(**{name: value for name, value in settings.items() if value is not None})
     train = open_dataset(data, **dataset)
     of_both = {name: value for name, value in dataset.items() if name != "group"}
+    if trainer.time_limit:  # The command's limit covers starting up too.
+        trainer = replace(trainer, time_limit=max(0.001, trainer.time_limit - (time.monotonic() - started)))
     model = trainer.fit(train, None if val is None else open_dataset(val, **of_both))
     if leads_job():
         if model.validation:

@@ -12,6 +12,7 @@ class _Tracer(fx.Tracer):
 
 def cut_after_frozen(module: nn.Module) -> tuple[nn.Module, nn.Module] | None:
     """A frozen front and the rest, which share the module's layers. None if there is no such place."""
+    module = nn.Sequential(module)  # Or the optional arguments of its forward would be traced too.
     try:
         nodes = list(_Tracer().trace(module).nodes)
     except Exception:  # A network that can't be traced simply runs whole.

@@ -16,13 +16,12 @@ from visionkit.features.head import MOST_SOLVED_EXACTLY
 from visionkit.training.job import Job
 
 _MOBILENET_SIDES, _DINOV2_SIDES = (224, 192, 160, 128, 112, 96, 64), (224, 196, 168, 140, 112)
-_MARGIN = 1.1
 # Reading also digests, fingerprints and stores each picture.
 _READING_OVERHEAD = 1.5
 # Solving the head, counted in pictures through MobileNet at 224 pixels.
 _SEARCH_COST, _SOLVING_COST = 700, 1 / 12_000
 # The report's heat maps and saving, counted in pictures through the model.
-_CLOSING_PICTURES = 350
+_CLOSING_PICTURES = 250
 
 
 def mobilenet_side(job: Job, timed: Extractor) -> int:
@@ -41,10 +40,10 @@ def mobilenet_side(job: Job, timed: Extractor) -> int:
 def dinov2_side(job: Job, mobilenet: Extractor, at: Callable[[int], Extractor]) -> int | None:
     """The largest side that fits, if any does."""
     seconds = _seconds_a_picture(job, mobilenet)
-    fixed = 2 * _seconds_to_solve(job, mobilenet, seconds)
+    fixed = 1.3 * _seconds_to_solve(job, mobilenet, seconds)
     sides = [side for side in _DINOV2_SIDES if side <= mobilenet.side]
     # It is never quicker than MobileNet, and building it only to time it would waste a second.
-    if not sides or job.seconds_left() < fixed + 2 * _seconds_at(job, mobilenet.side, mobilenet, seconds):
+    if not sides or job.seconds_left() < fixed + _seconds_at(job, mobilenet.side, mobilenet, seconds):
         return None
     timed = at(min(sides))
     seconds, left = _seconds_a_picture(job, timed), job.seconds_left()
@@ -75,7 +74,7 @@ def _seconds_to_solve(job: Job, mobilenet: Extractor, seconds: float) -> float:
 
 def _seconds_at(job: Job, side: int, timed: Extractor, seconds: float) -> float:
     """A backbone's time for the whole job, scaled from another side."""
-    return _MARGIN * (_count(job) + _CLOSING_PICTURES) * seconds * math.pow(side / timed.side, 2.1)
+    return (_count(job) + _CLOSING_PICTURES) * seconds * math.pow(side / timed.side, 2.1)
 
 
 def _count(job: Job) -> float:

@@ -46,7 +46,7 @@ def get_ready(job: Job, subject: Subject, device: str) -> Ready:
     if preset.random_crop and job.val is None:
         held = read_pictures(held.dataset, preset.plain(), job.team)
     may_vary = preset.leaves_variation_open and job.settings.optimizer is None
-    if may_vary and job.settings.model is None and not subject.pretrained:
+    if may_vary and job.settings.model is None and not (subject.pretrained or job.earlier):
         preset += _variation_from_scratch(fitted, job.labels(fitted))
     front, trained = _cut(job, subject, PixelFeed(fitted, preset, device, subject.layout))
 

@@ -33,7 +33,16 @@ _OF_THE_LOOP = (
     *("model", "epochs", "steps", "batch_size", "optimizer", "learning_rate", "momentum", "weight_decay"),
     *("loss", "schedule", "early_stopping", "freeze", "callbacks", "keep_checkpoints"),
 )
-_NO_EFFECT_ON_THE_MODEL = ("out", "resume", "overwrite", "quiet", "callbacks", "keep_checkpoints", "device")
+_MAY_CHANGE_ON_RESUMING = (
+    "out",
+    "time_limit",
+    "resume",
+    "overwrite",
+    "quiet",
+    "callbacks",
+    "keep_checkpoints",
+    "device",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +144,7 @@ class Settings:
         return {
             field.name: _described(getattr(self, field.name))
             for field in fields(self)
-            if field.name not in _NO_EFFECT_ON_THE_MODEL
+            if field.name not in _MAY_CHANGE_ON_RESUMING
         }
 
 
