@@ -83,6 +83,10 @@ def test_unlike_pictures_are_unfamiliar_and_like_ones_mostly_not():
     assert sum(each.unfamiliar for each in unlike) >= 36
 
 
+def object_or_none(label, rng):
+    return drawn.ground(rng, (72, 56)) if label == "none" else drawn.blob(label, rng)
+
+
 @pytest.mark.parametrize("name", [None, "convnet3", "test_resnet", "test_vit"])
 def test_the_heat_map_falls_on_a_planted_object(name, frozen_model):
     model = frozen_model
@@ -90,7 +94,7 @@ def test_the_heat_map_falls_on_a_planted_object(name, frozen_model):
         trainer = vk.Trainer(
             model=name, weights=None, preset="squash:32+shift:0.3", epochs=25, learning_rate=0.001, validation=0
         )
-        model = trainer.fit(drawn.dataset())
+        model = trainer.fit(drawn.dataset(object_or_none, {"dog": 20, "none": 20}))
     heat = model.explain(drawn.blob("dog", np.random.default_rng(1), at=(0.7, 0.3)), "dog", cells=6).heat
     row, column = np.unravel_index(heat.argmax(), heat.shape)
     assert row <= 2 < column

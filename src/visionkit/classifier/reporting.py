@@ -28,7 +28,8 @@ def write_model_report(
     mistakes = []
     for wrong in evaluation.worst_errors(_MISTAKES) if evaluation else []:
         try:
-            shown = model.explain(scored.samples[wrong.index].source, wrong.predicted, cells=_CELLS)
+            # The model's own answer is explained: a head has since been fitted on its out-of-fold errors.
+            shown = model.explain(scored.samples[wrong.index].source, cells=_CELLS)
         except ImageError:  # The file has gone since it was scored.
             continue
         answer = {name: getattr(wrong, name) for name in ("name", "truth", "predicted", "probability")}
