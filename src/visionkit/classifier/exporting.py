@@ -78,17 +78,21 @@ def shrunk(graph: Graph, pictures: str, preset: Preset) -> str:
     x = graph.op("Cast", pictures, to=FLOAT)
     if preset.grey:
         x = graph.op("Round", graph.op("MatMul", x, np.array([[0.299], [0.587], [0.114]], np.float32)))
-    x, mode = (graph.op("Transpose", x, perm=[0, 3, 1, 2]), "linear" if preset.resample == "bilinear" else "cubic")
-    if preset.fit in ("crop", "pad"):
+    x = graph.op("Transpose", x, perm=[0, 3, 1, 2])
+    keeps_shape, sides = preset.fit in ("crop", "pad"), graph.op("Identity", size)
+    if keeps_shape:
         sides = graph.op("Cast", graph.op("Shape", x, start=2), to=FLOAT)
         ratios = graph.op("Div", graph.op("Cast", size, to=FLOAT), sides)
         sides = graph.op("Mul", sides, graph.op("ReduceMax" if preset.fit == "crop" else "ReduceMin", ratios))
         sides = graph.op("Cast", graph.op("Max", graph.op("Add", sides, 0.5), 1.0), to=INT64)
-        x = graph.op("CenterCropPad", graph.resized(x, sides, mode), size, axes=[2, 3])
-    else:
-        x = graph.resized(x, size, mode)
-    x = graph.op("Cast", graph.op("Clip", graph.op("Round", x), 0.0, 255.0), to=UINT8)
-    return graph.op("Transpose", x, perm=[0, 2, 3, 1])
+    # Like Pillow: across first and then down, rounding half up after each.
+    across = graph.op("Concat", graph.op("Shape", x, start=2, end=3), graph.op("Slice", sides, [1], [2]), axis=0)
+    for step in (across, sides):
+        x = graph.resized(x, step, "linear" if preset.resample == "bilinear" else "cubic")
+        x = graph.op("Clip", graph.op("Floor", graph.op("Add", x, 0.5)), 0.0, 255.0)
+    if keeps_shape:
+        x = graph.op("CenterCropPad", x, size, axes=[2, 3])
+    return graph.op("Transpose", graph.op("Cast", x, to=UINT8), perm=[0, 2, 3, 1])
 
 
 def _check(model: Classifier, runner: Runner, pictures: Sources) -> str:

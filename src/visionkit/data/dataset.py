@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic
+from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,15 @@ SPLITS = ("train", "val", "test")
 _SHOWN_PICTURES = 12
 
 
-class ImageDataset(Generic[Item]):
+if TYPE_CHECKING:
+    from torch.utils.data import Dataset
+else:
+
+    class Dataset(Generic[Item]):
+        """A DataLoader needs torch's base class only for type checking, and importing torch takes seconds."""
+
+
+class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
     """Pictures with their labels, from `open_dataset`. It works in a plain `torch.utils.data.DataLoader`.
 
     An item is `(picture, target)`. The picture is what `transform` makes of the Pillow image, or else a
