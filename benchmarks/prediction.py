@@ -52,10 +52,11 @@ def warm(model: vk.Classifier, picture: Path) -> None:
     print(f"Loaded: {ours * 1000:.2f} ms; Pillow and ONNX Runtime {theirs * 1000:.2f} ms; {ours / theirs:.2f}×")
 
 
-def large_photos(source: Path, work: Path) -> None:
-    folder = made.photos(work / "small", source, 60, (1600, 1200))
-    grain = np.random.default_rng(0).normal(0, 3, (3000, 4000, 1)).astype(np.int16)
-    for path in folder.glob("*/*.jpg"):  # A sensor's grain makes the file as large as a camera's.
+def large_photos(source: Path, work: Path, noise: float) -> None:
+    """Enlarged pictures with a sensor's grain, which is what makes a camera's files large."""
+    folder = made.photos(work / f"noise-{noise}", source, 60, (1600, 1200))
+    grain = np.random.default_rng(0).normal(0, noise, (3000, 4000, 1)).astype(np.int16)
+    for path in folder.glob("*/*.jpg"):
         pixels = np.asarray(Image.open(path).resize((4000, 3000), Image.Resampling.BILINEAR)) + grain
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=90)
     theirs = datasets.ImageFolder(folder, transforms.Compose([transforms.Resize((224, 224)), transforms.ToTensor()]))
@@ -75,4 +76,5 @@ if __name__ == "__main__":
     warm(vk.load(model), picture)
     with tempfile.TemporaryDirectory() as work:
         os.environ["VISIONKIT_CACHE"] = work
-        large_photos(Path(data, "pets/test"), Path(work))
+        for noise in (0, 3, 6):
+            large_photos(Path(data, "pets/test"), Path(work), noise)

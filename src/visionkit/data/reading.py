@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 # Raise this whenever the decoder, the fingerprint or a preset's shrinking gives other pixels.
 PIXELS_VERSION = 1
 _MEASURED = 101
+_LARGE_FILE = 300_000
+
+Stamp = tuple[int, int] | None
+"""A file's size and time of change."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,9 @@ def read_pictures(dataset: ImageDataset[Any], preset: Preset | None = None, team
                 row["pixels"] = preset.store(image)
         return rows, reasons
 
-    work = Work(title="Reading", dtype=dtype, identity=identity, compute=decode)
+    # Camera files go one at a time, so that no thread waits long for another.
+    large = sum(stamp[0] for stamp in stamps if stamp) > _LARGE_FILE * len(stamps)
+    work = Work(title="Reading", dtype=dtype, identity=identity, compute=decode, batch=1 if large else 8)
     rows, undecoded = cached_rows(work, digests, team)
     problems = _problems(dataset, digests, failures | undecoded)
     kept = [position for position in range(len(digests)) if position not in problems]
@@ -129,7 +135,7 @@ def content_digests(dataset: ImageDataset[Any]) -> list[str]:
     return _digest_all(dataset)[0]
 
 
-def _stamp(dataset: ImageDataset[Any], position: int) -> tuple[int, int] | None:
+def _stamp(dataset: ImageDataset[Any], position: int) -> Stamp:
     path = dataset.samples[position].path
     try:
         status = path.stat() if path else None
@@ -138,11 +144,11 @@ def _stamp(dataset: ImageDataset[Any], position: int) -> tuple[int, int] | None:
     return status and (status.st_size, status.st_mtime_ns)
 
 
-def _digest_all(dataset: ImageDataset[Any]) -> tuple[list[str], list[object], dict[int, str]]:
+def _digest_all(dataset: ImageDataset[Any]) -> tuple[list[str], list[Stamp], dict[int, str]]:
     """Each picture's digest and file stamp, and the reason for those that have no content to digest."""
     failures: dict[int, str] = {}
 
-    def digest(position: int) -> tuple[str, object]:
+    def digest(position: int) -> tuple[str, Stamp]:
         stamp, path = _stamp(dataset, position), dataset.samples[position].path
         try:
             if path:
@@ -154,7 +160,8 @@ def _digest_all(dataset: ImageDataset[Any]) -> tuple[list[str], list[object], di
             failures[position] = str(error)
             return f"{position:032x}", stamp
 
-    batches = map_in_threads(lambda batch: list(map(digest, batch)), chunks(range(len(dataset)), 256))
+    parts = chunks(range(len(dataset)), min(256, len(dataset) // 32 + 1))
+    batches = map_in_threads(lambda batch: list(map(digest, batch)), parts)
     found = [each for batch in batches for each in batch]
     return [key for key, _ in found], [stamp for _, stamp in found], failures
 
