@@ -210,12 +210,13 @@ def test_a_network_cut_after_its_frozen_layers_is_the_same_network(name, freeze)
     assert torch.allclose(back(front(batch)), module(batch))
 
 
-def test_frozen_layers_stay_as_they_were_whether_or_not_their_output_fits_the_disk(weights, monkeypatch):
+@pytest.mark.parametrize("preset", ["squash:64", "squash:64+mirror+zoom:0.2"])
+def test_frozen_layers_stay_as_they_were_and_teach_the_same_however_they_run(weights, monkeypatch, preset):
     trainer = replace(
         SMALL,
         model="mobilenetv3_large_100",
         weights=weights,
-        preset="squash:64",
+        preset=preset,
         freeze=True,
         optimizer="sgd",
         learning_rate=1e-4,
@@ -223,11 +224,18 @@ def test_frozen_layers_stay_as_they_were_whether_or_not_their_output_fits_the_di
     cached = trainer.fit(DATA)
     monkeypatch.setattr("visionkit.training.feeds.free_space", lambda: 0)
     direct = trainer.fit(DATA)
+    monkeypatch.setattr("visionkit.training.preparing.cut_after_frozen", lambda module: None)
+    whole = trainer.fit(DATA)
     start = vk.create_model("mobilenetv3_large_100", num_classes=2, weights=weights).state_dict()
-    for model in (cached, direct):
+    for model in (cached, direct, whole):
         changed = {name for name, array in model.weights.items() if not np.array_equal(array, start[name])}
         assert changed == {"classifier.weight", "classifier.bias"}
-    assert np.allclose(cached.weights["classifier.weight"], direct.weights["classifier.weight"], atol=1e-3)
+        assert model.history.epochs[-1].loss == pytest.approx(whole.history.epochs[-1].loss, abs=1e-3)
+
+
+def test_a_new_last_layer_starts_unsure(weights):
+    module = vk.create_model("mobilenetv3_large_100", num_classes=2, weights=weights)
+    assert module.classifier.weight.abs().max() <= module.classifier.in_features**-0.5
 
 
 def test_a_module_that_only_the_newer_exporter_knows_still_predicts():

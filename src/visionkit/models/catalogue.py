@@ -161,7 +161,17 @@ def _create_timm(name: str, num_classes: int, shape: InputShape, pretrained: boo
         )
     except Exception as error:  # Each of timm's networks refuses a shape or a file in its own way.
         raise ModelError(f"timm can't build {name} for the input {shape}: {str(error)[:300]}") from error
+    if source and num_classes != timm_config(name).num_classes:
+        # timm scales MobileNets' last layer by the class count, so with few classes it starts sure and wrong.
+        for layer in _last_layers(module):
+            layer.reset_parameters()
     return module
+
+
+def _last_layers(module: Any) -> list[Any]:
+    heads = module.get_classifier()
+    parts = [part for head in (heads if isinstance(heads, tuple) else [heads]) for part in head.modules()]
+    return [part for part in parts if hasattr(part, "reset_parameters")]
 
 
 def _freeze(module: Any, freeze: bool | float) -> None:
@@ -175,6 +185,5 @@ def _freeze(module: Any, freeze: bool | float) -> None:
     for group in groups[: round(freeze * len(groups))]:
         for name in group:
             module.get_parameter(name).requires_grad_(False)
-    heads = module.get_classifier()
-    for head in heads if isinstance(heads, tuple) else [heads]:
-        head.requires_grad_(True)
+    for layer in _last_layers(module):
+        layer.requires_grad_(True)

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from visionkit.base.team import Team
+from visionkit.base.threads import chunks, map_in_threads
 from visionkit.classifier.inputs import transformed
 from visionkit.data.cache import Work, cached_rows
 from visionkit.data.reading import Pictures
 from visionkit.data.rows import Rows, free_space
-from visionkit.models.tracing import arrays_of
+from visionkit.models.network import Runner
+from visionkit.models.tracing import Traced, arrays_of
 from visionkit.transforms import Preset
 from visionkit.transforms.batches import mirrored, mirroring_draws, scale, vary
 
@@ -23,8 +25,9 @@ Indices = NDArray[np.intp]
 Feed = Callable[[Indices, Tensor | None], Tensor]
 """From pictures' indices, and their random draws when training, to a float batch on the device."""
 
-# Small batches stay in the processor's cache, and run three times as fast as large ones.
-_FROZEN_BATCH = 8
+_CACHED_BATCH = 32
+# So few pictures stay in the processor's cache.
+_PICTURES_A_THREAD = 2
 
 
 @dataclass(frozen=True)
@@ -60,15 +63,13 @@ class ActivationFeed:
 
     plain: Rows
     mirror: Rows | None
-    device: str
 
     def __call__(self, indices: Indices, draws: Tensor | None) -> Tensor:
         values = self.plain.take("values", indices)
         if self.mirror and draws is not None:
             flipped = mirrored(draws).numpy()
             values[flipped] = self.mirror.take("values", indices[flipped])
-        batch = torch.from_numpy(values).to(self.device).float()
-        return batch.permute(0, 3, 1, 2) if batch.ndim == 4 else batch
+        return _as_input(values)
 
 
 def always_mirrored(feed: Feed) -> Feed:
@@ -77,35 +78,47 @@ def always_mirrored(feed: Feed) -> Feed:
 
 
 class FrozenFront:
-    """The frozen layers, run once for each picture, through the cache."""
+    """The frozen layers, in ONNX Runtime. Where possible they run once for each picture, through the cache."""
 
     def __init__(self, front: nn.Module, example: PixelFeed, team: Team) -> None:
-        self._front, self._team = front.eval(), team
-        self._dtype = np.dtype([("values", np.float16, self._run(example, [0]).shape[1:])])
-        self._identity = [str(front.graph), *(zlib.crc32(array.tobytes()) for array in arrays_of(front).values())]
+        weights = arrays_of(front)
+        network, _ = Traced(front, example.preset.input_shape, None).with_weights(weights)
+        self._runner, self._team = Runner(network), team
+        self._dtype = np.dtype([("values", np.float16, self._run(example, np.array([0])).shape[1:])])
+        self._identity = [str(front.graph), *(zlib.crc32(array.tobytes()) for array in weights.values())]
 
-    def fits_the_disk(self, pictures: int) -> bool:
+    def feed(self, pixels: PixelFeed) -> Feed:
+        if replace(pixels.preset, mirror=None).varies or not self._fits_the_disk(len(pixels.pictures)):
+            return lambda indices, draws: _as_input(self._run(pixels, indices, draws))
+        mirror = self._rows(pixels, mirror=True) if pixels.preset.mirror else None
+        return ActivationFeed(self._rows(pixels, mirror=False), mirror)
+
+    def _fits_the_disk(self, pictures: int) -> bool:
         # Plain and mirrored, each in the cache and in this run's rows.
         return all(self._team.gather(4 * pictures * self._dtype.itemsize < free_space()))
-
-    def feed(self, pixels: PixelFeed) -> ActivationFeed:
-        mirror = self._rows(pixels, mirror=True) if pixels.preset.mirror else None
-        return ActivationFeed(self._rows(pixels, mirror=False), mirror, pixels.device)
 
     def _rows(self, feed: PixelFeed, *, mirror: bool) -> Rows:
         def compute(positions: list[int]) -> tuple[NDArray[Any], dict[int, str]]:
             rows = np.empty(len(positions), self._dtype)
-            rows["values"] = self._run(always_mirrored(feed) if mirror else feed, positions)
+            rows["values"] = self._run(always_mirrored(feed) if mirror else feed, np.array(positions))
             return rows, {}
 
         pixels = feed.pictures.identity
         identity = pixels and [pixels, feed.preset.plain().to_dict(), self._identity, mirror]
         work = Work(
-            title="Frozen layers", dtype=self._dtype, identity=identity, compute=compute, batch=_FROZEN_BATCH, threads=1
+            title="Frozen layers", dtype=self._dtype, identity=identity, compute=compute, batch=_CACHED_BATCH, threads=1
         )
         return cached_rows(work, feed.pictures.digests, self._team)[0]
 
-    @torch.no_grad()
-    def _run(self, feed: Feed, positions: list[int]) -> NDArray[np.float16]:
-        values = self._front(feed(np.array(positions), None)).clamp(-6e4, 6e4).half().cpu()
-        return np.asarray(values.permute(0, 2, 3, 1) if values.ndim == 4 else values)
+    def _run(self, feed: Feed, indices: Indices, draws: Tensor | None = None) -> NDArray[np.float16]:
+        def run(part: list[int]) -> NDArray[np.float16]:
+            batch = np.ascontiguousarray(feed(indices[part], None if draws is None else draws[part]))
+            values = torch.from_numpy(self._runner(batch)["logits"]).clamp(-6e4, 6e4).half()
+            return np.asarray(values.permute(0, 2, 3, 1) if values.ndim == 4 else values)
+
+        return np.concatenate(list(map_in_threads(run, chunks(range(len(indices)), _PICTURES_A_THREAD))))
+
+
+def _as_input(activations: NDArray[np.float16]) -> Tensor:
+    batch = torch.from_numpy(activations).float()
+    return batch.permute(0, 3, 1, 2) if batch.ndim == 4 else batch

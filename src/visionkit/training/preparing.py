@@ -28,7 +28,7 @@ class Ready:
     held: Pictures
     preset: Preset | None
     trained: nn.Module
-    """The network, or the part that follows its frozen layers where their output is cached."""
+    """The network, or the part that follows its frozen layers where those run apart."""
     train: Side
     val: Side
     probed: bool
@@ -71,14 +71,10 @@ def _variation_from_scratch(pictures: Pictures, labels: NDArray[Any]) -> Preset:
 
 
 def _cut(job: Job, subject: Subject, pixels: PixelFeed) -> tuple[FrozenFront | None, nn.Module]:
-    """Caching pays on a CPU, where a mirror is the only variation, and where the disk has room."""
+    """Running the frozen layers apart pays on a CPU."""
     frozen = any(not parameter.requires_grad for parameter in subject.module.parameters())
-    only_mirrors = not replace(pixels.preset, mirror=None).varies
-    suits = frozen and only_mirrors and subject.provider == TIMM and pixels.device == "cpu"
-    if suits and (parts := cut_after_frozen(subject.module)):
-        front = FrozenFront(parts[0], pixels, job.team)
-        if front.fits_the_disk(len(pixels.pictures)):
-            return front, parts[1]
+    if frozen and subject.provider == TIMM and pixels.device == "cpu" and (parts := cut_after_frozen(subject.module)):
+        return FrozenFront(parts[0], pixels, job.team), parts[1]
     return None, subject.module
 
 
