@@ -55,10 +55,9 @@ def _mobilenet(job: Job) -> Extractor:
         return Extractor(MOBILENET, preset, side, job.settings.local_weights)
 
     side = working_side(job.usual_size)
-    extractor = at(min(side, _FAST_SIDE) if job.settings.quality == "fast" else side)
-    if job.settings.time_limit and (side := pacing.mobilenet_side(job, extractor)) != extractor.side:
-        return at(side)
-    return extractor
+    if job.settings.quality == "fast":
+        side = min(side, _FAST_SIDE)
+    return at(pacing.mobilenet_side(job, at, side) if job.settings.time_limit else side)
 
 
 def _dinov2(job: Job, best: Outcome, mobilenet: Extractor) -> Extractor | None:
@@ -69,7 +68,7 @@ def _dinov2(job: Job, best: Outcome, mobilenet: Extractor) -> Extractor | None:
     at = partial(Extractor, DINOV2, mobilenet.preset, local=local)
     try:
         if job.settings.time_limit:
-            return at(side) if (side := pacing.dinov2_side(job, mobilenet, at)) else None
+            return at(side) if (side := pacing.dinov2_side(job, at, mobilenet)) else None
         if job.settings.quality == "best":
             return at(mobilenet.side)
         return at(112 if max(job.usual_size) <= _SMALL_SIDE else 140) if best.error > _ADD_DINOV2 else None

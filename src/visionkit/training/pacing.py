@@ -1,9 +1,11 @@
-"""The sizes at which the backbones fit in a time limit, from timing a few pictures on this machine."""
+"""The sizes at which the backbones fit in a time limit, from timing a little of each job on this machine."""
 
-import math
 import time
+import timeit
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -15,39 +17,50 @@ from visionkit.features.backbones import Extractor
 from visionkit.features.head import MOST_SOLVED_EXACTLY
 from visionkit.training.job import Job
 
+AtSide = Callable[[int], Extractor]
+
 _MOBILENET_SIDES, _DINOV2_SIDES = (224, 192, 160, 128, 112, 96, 64), (224, 196, 168, 140, 112)
 # Reading also digests, fingerprints and stores each picture.
-_READING_OVERHEAD = 1.5
-# Solving the head, counted in pictures through MobileNet at 224 pixels.
-_SEARCH_COST, _SOLVING_COST = 700, 1 / 12_000
-# The report's heat maps and saving, counted in pictures through the model.
-_CLOSING_PICTURES = 250
+_READING_OVERHEAD = 1.4
+# Solving the head and saving, counted in products of two square matrices.
+_MATRIX_SIDE = 1000
+_FIXED_PRODUCTS, _PRODUCTS_A_PAIR, _PRODUCTS_A_FURTHER_PICTURE = 80, 7e-6, 0.075
+# The report's heat maps, counted in pictures through the model.
+_CLOSING_PICTURES = 200
 
 
-def mobilenet_side(job: Job, timed: Extractor) -> int:
-    """The largest side that fits, up to `timed`'s. If none does, says so and gives the smallest."""
-    seconds = _seconds_a_picture(job, timed)
-    fixed = _seconds_to_read(job, timed) + _seconds_to_solve(job, timed, seconds)
-    needs = {side: fixed + _seconds_at(job, side, timed, seconds) for side in _MOBILENET_SIDES if side <= timed.side}
-    left = job.seconds_left()
-    side = next((side for side in needs if needs[side] <= left), min(needs))
-    if needs[side] > left:
-        least = (job.settings.time_limit or 0) - left + needs[side]
-        say(f"The time limit can't be met: the quickest model takes about {least:.0f} s here. Making that one.")
-    return side
+def mobilenet_side(job: Job, at: AtSide, largest: int) -> int:
+    """The largest side that fits. If none does, says so and gives the smallest."""
+    solving = _seconds_to_solve(job)
+
+    @cache
+    def seconds(side: int) -> float:
+        extractor = at(side)
+        return solving + _seconds_to_read(job, extractor) + _seconds_to_extract(job, extractor)
+
+    if side := _largest_that_fits(job, _MOBILENET_SIDES, largest, seconds):
+        return side
+    smallest = _MOBILENET_SIDES[-1]
+    least = (job.settings.time_limit or 0) - job.seconds_left() + seconds(smallest)
+    say(f"The time limit can't be met: the quickest model takes about {least:.0f} s here. Making that one.")
+    return smallest
 
 
-def dinov2_side(job: Job, mobilenet: Extractor, at: Callable[[int], Extractor]) -> int | None:
+def dinov2_side(job: Job, at: AtSide, mobilenet: Extractor) -> int | None:
     """The largest side that fits, if any does."""
-    seconds = _seconds_a_picture(job, mobilenet)
-    fixed = 1.3 * _seconds_to_solve(job, mobilenet, seconds)
-    sides = [side for side in _DINOV2_SIDES if side <= mobilenet.side]
     # It is never quicker than MobileNet, and building it only to time it would waste a second.
-    if not sides or job.seconds_left() < fixed + _seconds_at(job, mobilenet.side, mobilenet, seconds):
+    if job.seconds_left() < _seconds_to_extract(job, mobilenet):
         return None
-    timed = at(min(sides))
-    seconds, left = _seconds_a_picture(job, timed), job.seconds_left()
-    return next((side for side in sides if fixed + _seconds_at(job, side, timed, seconds) < left), None)
+    solving = _seconds_to_solve(job)
+    return _largest_that_fits(
+        job, _DINOV2_SIDES, mobilenet.side, lambda side: solving + _seconds_to_extract(job, at(side))
+    )
+
+
+def _largest_that_fits(job: Job, sides: Sequence[int], largest: int, seconds: Callable[[int], float]) -> int | None:
+    sides = [side for side in sides if side <= largest]
+    first = bisect_left(sides, True, key=lambda side: seconds(side) <= job.seconds_left())
+    return sides[first] if first < len(sides) else None
 
 
 def _seconds_to_read(job: Job, extractor: Extractor) -> float:
@@ -59,22 +72,17 @@ def _seconds_to_read(job: Job, extractor: Extractor) -> float:
     return _READING_OVERHEAD * _count(job) * _seconds_each(job, read, sample)
 
 
-def _seconds_a_picture(job: Job, extractor: Extractor) -> float:
+def _seconds_to_extract(job: Job, extractor: Extractor) -> float:
     batch = np.zeros((2, *extractor.preset.stored_shape), np.uint8)
-    extractor.run(batch)
-    return _seconds_each(job, extractor.run, [batch] * 6 * core_count()) / len(batch)
+    list(map_in_threads(extractor.run, [batch] * core_count()))  # The first runs allocate memory.
+    return (_count(job) + _CLOSING_PICTURES) * _seconds_each(job, extractor.run, [batch] * 4 * core_count()) / 2
 
 
-def _seconds_to_solve(job: Job, mobilenet: Extractor, seconds: float) -> float:
-    count = len(job.train)
-    exact = min(count, MOST_SOLVED_EXACTLY)
-    cost = _SEARCH_COST * min(1, count / 1200) + exact**2 * _SOLVING_COST + (count - exact) / 2
-    return cost * seconds * (224 / mobilenet.side) ** 2
-
-
-def _seconds_at(job: Job, side: int, timed: Extractor, seconds: float) -> float:
-    """A backbone's time for the whole job, scaled from another side."""
-    return (_count(job) + _CLOSING_PICTURES) * seconds * math.pow(side / timed.side, 2.1)
+def _seconds_to_solve(job: Job) -> float:
+    matrix = np.ones((_MATRIX_SIDE, _MATRIX_SIDE), np.float32)
+    product = job.team.lead(lambda: min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=3)))
+    exact = min(count := len(job.train), MOST_SOLVED_EXACTLY)
+    return product * (_FIXED_PRODUCTS + exact**2 * _PRODUCTS_A_PAIR + (count - exact) * _PRODUCTS_A_FURTHER_PICTURE)
 
 
 def _count(job: Job) -> float:
