@@ -18,6 +18,9 @@ from visionkit.training.job import Job
 
 _WARM_UP = 0.15
 _SMOOTHING = 0.1
+_USUAL_DECAY, _MOST_DECAY = 0.05, 1.2
+# Rate × decay × steps, which sets how much of its early steps a network forgets.
+_FORGETTING = 6
 _EFFORT = {"fast": 0.4, "balanced": 1.0, "best": 2.5}
 
 
@@ -43,7 +46,8 @@ class Plan:
         self.steps_per_epoch = len(self._cuts) + 1
         epochs = settings.epochs or math.ceil(_EFFORT[settings.quality] * _epochs(pictures, device, pretrained))
         self.steps = settings.steps or epochs * self.steps_per_epoch
-        self.optimizer = self._optimizer(module, _rate(module, pretrained))
+        ours_from_scratch = settings.model is None and settings.optimizer is None and not (pretrained or job.earlier)
+        self.optimizer = self._optimizer(module, _rate(module, pretrained), ours_from_scratch)
         self._first_rates = [
             float(group.setdefault("initial_lr", group["lr"])) for group in self.optimizer.param_groups
         ]
@@ -73,7 +77,7 @@ class Plan:
             group["lr"] = plateau.rate(first, history) if plateau else first * factor
         return float(self.optimizer.param_groups[0]["lr"])
 
-    def _optimizer(self, module: nn.Module, usual_rate: float) -> torch.optim.Optimizer:
+    def _optimizer(self, module: nn.Module, usual_rate: float, ours_from_scratch: bool) -> torch.optim.Optimizer:
         settings, chosen = self._settings, self._settings.optimizer
         trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
         if not trainable:
@@ -91,8 +95,10 @@ class Plan:
             return torch.optim.SGD(trainable, rate, momentum, weight_decay=decay or 0, fused=True)
         if chosen == "adam":
             return torch.optim.Adam(trainable, settings.learning_rate or 1e-3, weight_decay=decay or 0, fused=True)
-        decay = 0.05 if decay is None else decay
-        return torch.optim.AdamW(trainable, settings.learning_rate or usual_rate, weight_decay=decay, fused=True)
+        rate = settings.learning_rate or usual_rate
+        if decay is None:
+            decay = min(_MOST_DECAY, _FORGETTING / (rate * self.steps)) if ours_from_scratch else _USUAL_DECAY
+        return torch.optim.AdamW(trainable, rate, weight_decay=decay, fused=True)
 
 
 def _batch_size(pictures: int, device: str) -> int:

@@ -52,7 +52,8 @@ class Trainer(Settings):
             function from parameters to one.
         learning_rate: The highest rate.
         momentum: For "sgd"; 0.9 unless given.
-        weight_decay: 0.05 for "adamw" and 0 for the others, unless given.
+        weight_decay: Unless given, 0.05 for "adamw" and 0 for the others. A network that the default trains from
+            scratch gets up to 1.2: the shorter the run, the more.
         loss: "cross_entropy", "squared_error" (of the softmax against one-hot), or a function from logits and
             class indices to the batch's mean loss.
         schedule: "cosine" (the default, with a warm-up), "constant", "plateau", or a `Plateau`.
