@@ -214,6 +214,12 @@ def test_a_table_without_a_header_has_addresses_and_labels(collect, server, tmp_
     assert list(collect("urls", path).classes) == ["_.._up", "_con"]
 
 
+def test_a_label_is_one_class_however_its_accent_is_stored(collect, server, tmp_path):
+    path = tmp_path / "list.csv"
+    path.write_text(f"caf\u00e9,{server.url}/1\ncafe\u0301,{server.url}/2\n", encoding="utf-8")
+    assert {name: each.total for name, each in collect("urls", path).classes.items()} == {"café": 2}
+
+
 @pytest.mark.parametrize("content", [None, "", "name,label\na.jpg,cat"])
 def test_a_list_without_addresses_is_an_error(collect, tmp_path, content):
     path = tmp_path / "list.csv"

@@ -15,6 +15,7 @@ from visionkit.collecting.store import open_store
 from visionkit.collecting.summary import Collected, Reason
 from visionkit.collecting.web import open_web
 from visionkit.contracts.crawler import Crawler
+from visionkit.data.names import composed
 from visionkit.errors import CollectError, SettingsError
 from visionkit.plugins.registry import installed
 
@@ -121,7 +122,7 @@ def _by_label(lists: dict[str, Iterator[Found]], queries: dict[str, list[str]]) 
     for name, found in lists.items():
         for query, candidate in found:
             label = candidate.label if queries[name] == [name] else ""
-            classes.setdefault(label or name, []).append((query, candidate))
+            classes.setdefault(composed(label or name), []).append((query, candidate))
     return {name: iter(found) for name, found in classes.items()}
 
 
