@@ -11,17 +11,19 @@ from pathlib import Path
 
 from fastai.vision import all as fa
 
+OURS = "mobilenetv3_large_100.ra_in1k"
+# The network, its resizing and variation, the epochs, and the rate (fastai's own is 0.002).
 RECIPES = {
-    "tutorial": ("resnet18.tv_in1k", fa.Resize(224), [], 3),
-    "best-shot": ("mobilenetv3_large_100.ra_in1k", fa.Resize(224), fa.aug_transforms(), 5),
-    "squashed": ("mobilenetv3_large_100.ra_in1k", fa.Resize(64, method="squash"), fa.aug_transforms(do_flip=False), 20),
+    "tutorial": ("resnet18.tv_in1k", fa.Resize(224), [], 3, 0.002),
+    "best-shot": (OURS, fa.Resize(224), fa.aug_transforms(), 5, 0.002),
+    "squashed": (OURS, fa.Resize(96, method="squash"), fa.aug_transforms(do_flip=False), 20, 0.02),
 }
 
 if __name__ == "__main__":
     verb, listing, model, *recipe = sys.argv[1:]
     items = json.loads(Path(listing).read_text())
     if verb == "train":
-        network, resize, augment, epochs = RECIPES[recipe[0]]
+        network, resize, augment, epochs, rate = RECIPES[recipe[0]]
         fa.set_seed(0)
         block = fa.DataBlock(
             (fa.ImageBlock, fa.CategoryBlock),
@@ -33,7 +35,7 @@ if __name__ == "__main__":
             batch_tfms=augment,
         )
         learner = fa.vision_learner(block.dataloaders(items), network)
-        learner.fine_tune(epochs)
+        learner.fine_tune(epochs, rate)
         learner.export(Path(model).absolute())
     else:
         learner = fa.load_learner(model)
