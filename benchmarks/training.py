@@ -20,6 +20,7 @@ import visionkit as vk
 
 PEER = Path(__file__).with_name("peer_fastai.py")
 PEER_ROWS = ("tutorial", "best-shot", "squashed")
+LABEL_OFFSETS = {"fast": (-13, -3), "balanced": (18, -12)}
 
 
 def write_listing(source: Path, path: Path) -> Path:
@@ -75,7 +76,8 @@ def plot(table: dict, path: Path) -> None:
             if not row.isdigit():
                 point, peer = (got["seconds"], 100 * got["accuracy"]), row in PEER_ROWS
                 axes.plot(*point, "s" if peer else "o", color="#999999" if peer else "#1f6feb")
-                axes.annotate(row, point, xytext=(0, 6), textcoords="offset points", ha="center", size=8)
+                offset = LABEL_OFFSETS.get(row, (0, 6))
+                axes.annotate(row, point, xytext=offset, textcoords="offset points", ha="center", size=8)
         axes.set(title=name, xscale="log", xlabel="seconds to train", xlim=(1, 4000))
         axes.margins(y=0.2)
     figure.axes[0].set_ylabel("accuracy, %  (● visionkit, ■ fastai)")
