@@ -20,8 +20,10 @@ def render(template: str, /, **values: object) -> str:
 
 def shrunk(image: Image.Image, side: int = THUMBNAIL_SIDE) -> Image.Image:
     """An RGB copy with no side over `side`, and none of the original's metadata."""
-    small = image.convert("RGB")
-    small.thumbnail((side, side))
+    # Pillow's own thumbnail can round a thin strip down to nothing.
+    scale = min(1, side / max(image.size))
+    width, height = (max(1, round(each * scale)) for each in image.size)
+    small = image.convert("RGB").resize((width, height), reducing_gap=2)
     small.info = {}
     return small
 
