@@ -118,8 +118,14 @@ def test_each_picture_has_exactly_one_process(count, size):
 
 
 TEAM_SCRIPT = """
-import os, sys
+import atexit, os, pathlib, sys
 import visionkit as vk
+
+@atexit.register
+def fail_if_gloo_still_runs():
+    threads = pathlib.Path("/proc/self/task").glob("*/comm")
+    if sys.argv[3] != "fail" and any("gloo" in each.read_text() for each in threads):
+        os._exit(7)
 
 class Fail(vk.Callback):
     def on_step(self, step):

@@ -68,7 +68,8 @@ def joined_team() -> Iterator[Team]:
         return
     import atexit
 
-    import torch.distributed
+    # Imported later, `nn` would keep the group in its default arguments, and gloo's threads could abort the exit.
+    import torch.distributed.nn
 
     if not torch.distributed.is_initialized():
         nccl = torch.cuda.is_available() and torch.distributed.is_nccl_available()
