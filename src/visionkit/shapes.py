@@ -23,6 +23,7 @@ __all__ = [
     "pool_output_size",
     "receptive_field",
     "resize_size",
+    "size_within",
     "smallest_input",
 ]
 
@@ -173,6 +174,14 @@ def resize_size(size: Sides, *, short_side: int) -> Size:
     _pair("short_side", short_side)
     short = min(height, width)
     return height * short_side // short, width * short_side // short
+
+
+def size_within(size: Sides, *, long_side: int) -> Size:
+    """The size, shrunk in proportion if a side is over `long_side`. No side falls below 1."""
+    height, width = _pair("size", size)
+    _pair("long_side", long_side)
+    scale = min(1, long_side / max(height, width))
+    return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 def center_crop_box(size: Sides, *, crop: Sides) -> tuple[int, int, int, int]:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from visionkit.base.text import counted, printable
+from visionkit.shapes import size_within
 
 THUMBNAIL_SIDE = 224
 
@@ -21,8 +22,7 @@ def render(template: str, /, **values: object) -> str:
 def shrunk(image: Image.Image, side: int = THUMBNAIL_SIDE) -> Image.Image:
     """An RGB copy with no side over `side`, and none of the original's metadata."""
     # Pillow's own thumbnail can round a thin strip down to nothing.
-    scale = min(1, side / max(image.size))
-    width, height = (max(1, round(each * scale)) for each in image.size)
+    height, width = size_within((image.height, image.width), long_side=side)
     small = image.convert("RGB").resize((width, height), reducing_gap=2)
     small.info = {}
     return small

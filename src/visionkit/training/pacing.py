@@ -75,7 +75,8 @@ def _seconds_to_read(job: Job, extractor: Extractor) -> float:
 def _seconds_to_extract(job: Job, extractor: Extractor) -> float:
     batch = np.zeros((2, *extractor.preset.stored_shape), np.uint8)
     list(map_in_threads(extractor.run, [batch] * core_count()))  # The first runs allocate memory.
-    return (_count(job) + _CLOSING_PICTURES) * _seconds_each(job, extractor.run, [batch] * 4 * core_count()) / 2
+    seconds_a_picture = _seconds_each(job, extractor.run, [batch] * 4 * core_count()) / len(batch)
+    return (_count(job) + _CLOSING_PICTURES) * seconds_a_picture
 
 
 def _seconds_to_solve(job: Job) -> float:

@@ -16,6 +16,7 @@ from visionkit.features.backbones import MOBILENET, TINY_SIDE
 from visionkit.models.catalogue import TIMM, Known, create_model, look_up
 from visionkit.models.tracing import load_arrays
 from visionkit.plugins.hooks import PROJECT
+from visionkit.shapes import size_within
 from visionkit.training.job import Job
 from visionkit.transforms import Preset
 
@@ -100,9 +101,7 @@ def _known(job: Job) -> Known:
 
 
 def _own_size(job: Job, largest: int) -> Preset:
-    height, width = job.usual_size
-    shrink = min(1, largest / max(height, width))
-    return transforms.squash((max(1, round(height * shrink)), max(1, round(width * shrink))))
+    return transforms.squash(size_within(job.usual_size, long_side=largest))
 
 
 def _shape_of_own_transform(job: Job) -> tuple[int, int, int]:
