@@ -231,6 +231,7 @@ def test_frozen_layers_stay_as_they_were_and_teach_the_same_however_they_run(wei
         changed = {name for name, array in model.weights.items() if not np.array_equal(array, start[name])}
         assert changed == {"classifier.weight", "classifier.bias"}
         assert model.history.epochs[-1].loss == pytest.approx(whole.history.epochs[-1].loss, abs=1e-3)
+    assert np.allclose(cached.weights["classifier.weight"], direct.weights["classifier.weight"], atol=1e-3)
 
 
 def test_a_new_last_layer_starts_unsure(weights):
