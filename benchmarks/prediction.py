@@ -20,7 +20,7 @@ from torchvision import datasets, transforms
 
 import visionkit as vk
 from visionkit.data.reading import read_pictures
-from visionkit.models.graph import UINT8, Graph
+from visionkit.runtime.graph import UINT8, Graph
 
 
 def seconds(work, repeats: int) -> float:

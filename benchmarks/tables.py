@@ -17,10 +17,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from visionkit.contracts.label_format import MAX_LABEL_FILE_BYTES
+from visionkit.core.label_format import MAX_LABEL_FILE_BYTES
 from visionkit.data.archives import MAX_MEMBERS
-from visionkit.data.labels.cells import MAX_ROWS
-from visionkit.data.labels.workbooks import MAX_WORKBOOK_BYTES
+from visionkit.data.formats.cells import MAX_ROWS
+from visionkit.data.formats.workbooks import MAX_WORKBOOK_BYTES
 
 OPEN = """
 import re, resource, sys, time

@@ -29,7 +29,7 @@ def weights(tmp_path_factory):
     import torch
     from safetensors.torch import save_file
 
-    from visionkit.features.backbones import DINOV2, MOBILENET
+    from visionkit.backbones.extractor import DINOV2, MOBILENET
 
     folder = tmp_path_factory.mktemp("weights")
     with torch.random.fork_rng(), torch.no_grad():

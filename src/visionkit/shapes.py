@@ -190,8 +190,8 @@ def center_crop_box(size: Sides, *, crop: Sides) -> tuple[int, int, int, int]:
     Where the crop is larger than the picture, the box starts outside it, below zero.
     """
     crop = _pair("crop", crop)
-    spare = [side - kept for side, kept in zip(_pair("size", size), crop, strict=True)]
-    top, left = (round(each / 2) if each >= 0 else -(-each // 2) for each in spare)
+    training_weights = [side - kept for side, kept in zip(_pair("size", size), crop, strict=True)]
+    top, left = (round(each / 2) if each >= 0 else -(-each // 2) for each in training_weights)
     return top, left, *crop
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from visionkit.base.files import StrPath
-from visionkit.contracts.architecture import Architecture
-from visionkit.contracts.crawler import Candidate, Crawler
-from visionkit.contracts.label_format import Entry, LabelFormat, LabelSource
+from visionkit.core.architecture import Architecture
+from visionkit.core.crawler import Candidate, Crawler
+from visionkit.core.label_format import Entry, LabelFormat, LabelSource
 from visionkit.errors import CollectError, PluginError, VisionkitError
 from visionkit.plugins.registry import check_record
 
@@ -54,8 +54,8 @@ def check_architecture(architecture: Architecture) -> None:
 def _check_prediction(architecture: Architecture, network: nn.Module, batch: Tensor) -> None:
     import torch
 
-    from visionkit.models.network import Runner
     from visionkit.models.tracing import Traced, arrays_of
+    from visionkit.runtime.onnx_runtime import OnnxRuntime
 
     logits = network(batch)
 
@@ -70,7 +70,7 @@ def _check_prediction(architecture: Architecture, network: nn.Module, batch: Ten
     rebuilt.load_state_dict(network.state_dict())
     _require(same(rebuilt(batch)), "its state_dict does not restore it; make each tensor a parameter or buffer")
     graph, _ = Traced(network, architecture.input_shape, None).with_weights(arrays_of(network))
-    exported = Runner(graph)(batch.numpy())["logits"]
+    exported = OnnxRuntime(graph)(batch.numpy())["logits"]
     _require(same(torch.from_numpy(exported)), "its ONNX graph gives other scores; does it branch on its input?")
 
 

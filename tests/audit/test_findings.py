@@ -13,9 +13,9 @@ from data_files import put, scene, write
 from PIL import Image, ImageDraw
 
 import visionkit as vk
+from visionkit.backbones import extractor as backbones
 from visionkit.cli import main
 from visionkit.errors import StorageError
-from visionkit.features import backbones
 
 
 def names(samples):
@@ -56,15 +56,15 @@ def test_training_finds_the_features_in_the_cache(photos, weights, monkeypatch):
     shutil.copy(photos / "disc/0.png", photos / "stripes/conflict.png")
     computed, cached_rows = [], backbones.cached_rows
 
-    def counting(work, digests, team):
+    def counting(work, digests, processes):
         def compute(positions):
             computed.extend(positions)
             return work.compute(positions)
 
-        return cached_rows(replace(work, compute=compute), digests, team)
+        return cached_rows(replace(work, compute=compute), digests, processes)
 
     monkeypatch.setattr(backbones, "cached_rows", counting)
-    monkeypatch.setattr("visionkit.training.automatic._TRY_FROM_SCRATCH", 1)
+    monkeypatch.setattr("visionkit.training.recipes.auto._TRY_FROM_SCRATCH", 1)
     vk.check(photos, weights=weights)
     assert len(computed) >= 41
     computed.clear()

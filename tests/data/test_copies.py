@@ -2,8 +2,8 @@ import numpy as np
 from data_files import encoded, scene
 from PIL import Image, ImageDraw
 
-from visionkit.data.copies import FINGERPRINT_SHAPE, FINGERPRINT_SIDE, copy_groups, fingerprint
 from visionkit.data.decode import load_image
+from visionkit.data.duplicates import FINGERPRINT_SHAPE, FINGERPRINT_SIDE, copy_groups, fingerprint
 
 
 def groups_of(sources):

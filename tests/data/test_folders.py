@@ -1,9 +1,9 @@
 import pytest
 from data_files import labels_of, problems_of, put, write
 
-from visionkit.contracts.label_format import Entry, LabelFormat
+from visionkit.core.label_format import Entry, LabelFormat
 from visionkit.data import listing
-from visionkit.data.labels import builtin
+from visionkit.data.formats import builtin
 from visionkit.data.opening import listed_inputs, open_dataset, require_trainable
 from visionkit.errors import DataError
 from visionkit.plugins.hooks import hookimpl

@@ -9,8 +9,8 @@ from data_files import labels_of, problems_of, put, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from visionkit.contracts import label_format
-from visionkit.data.labels import cells
+from visionkit.core import label_format
+from visionkit.data.formats import cells
 from visionkit.data.opening import listed_inputs, open_dataset
 from visionkit.errors import DataError, ImageError, VisionkitError
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 import visionkit as vk
 from visionkit.cli import COMMANDS, main
-from visionkit.data.segments import draw_digits
+from visionkit.data.demo_digits import draw_digits
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image, ImageDraw
 
 import visionkit as vk
-from visionkit.features import head
-from visionkit.models.network import Runner
-from visionkit.training import automatic
+from visionkit.heads import kernel as head
+from visionkit.runtime.onnx_runtime import OnnxRuntime
+from visionkit.training.recipes import auto as automatic
 
 pytestmark = pytest.mark.usefixtures("hub")
 FAST = vk.Trainer(quality="fast")
@@ -125,15 +125,15 @@ def test_only_new_pictures_are_computed_and_an_edited_label_is_seen(photos, tmp_
     FAST.fit(folder)
     drawn.class_folders(folder, counts={"eel": 2}, seed=3)
     (folder / "cat").rename(folder / "kitten")
-    batches, run = [], Runner.__call__
-    monkeypatch.setattr(Runner, "__call__", lambda self, batch: batches.append(len(batch)) or run(self, batch))
+    batches, run = [], OnnxRuntime.__call__
+    monkeypatch.setattr(OnnxRuntime, "__call__", lambda self, batch: batches.append(len(batch)) or run(self, batch))
     assert FAST.fit(folder).classes == ["dog", "eel", "kitten"]
     assert batches == [1, 2]  # One picture to learn the shapes, then the new ones.
 
 
 def test_a_large_set_is_solved_on_anchors(photos, monkeypatch):
     monkeypatch.setattr(head, "MOST_SOLVED_EXACTLY", 10)
-    monkeypatch.setattr(head, "_ANCHORS", 16)
+    monkeypatch.setattr(head, "_LANDMARKS", 16)
     model = FAST.fit(photos)
     assert model.validation.count == 8
     assert model.evaluate(drawn.dataset(seed=1)).accuracy >= 0.95

@@ -14,7 +14,7 @@ from torchvision import transforms as tv
 import visionkit as vk
 from visionkit import transforms as T
 from visionkit.errors import DivergedError
-from visionkit.models.cutting import cut_after_frozen
+from visionkit.models.split_frozen import cut_after_frozen
 from visionkit.training.balancing import epoch_order
 
 SMALL = vk.Trainer(model="lenet5", preset=T.squash(16) + T.Preset(grey=False), batch_size=8, epochs=2)
@@ -188,8 +188,8 @@ def test_own_transform_and_loader_are_asked_for_again(photos, tmp_path):
         return np.asarray(vk.load_image(path))[..., ::-1]
 
     train, val = vk.open_dataset(photos, loader=swapped, transform=plain).split(0.2)
-    varied = train.with_transform(tv.Compose([tv.RandomVerticalFlip(), plain]))
-    replace(SMALL, model=linear(), preset=None, epochs=5).fit(varied, val).save(tmp_path)
+    augmented = train.with_transform(tv.Compose([tv.RandomVerticalFlip(), plain]))
+    replace(SMALL, model=linear(), preset=None, epochs=5).fit(augmented, val).save(tmp_path)
     for given_again, missing in (({}, "transform"), ({"transform": plain}, "loader")):
         with pytest.raises(vk.VisionkitError, match=f"your own {missing}"):
             vk.load(tmp_path, **given_again)
@@ -222,9 +222,9 @@ def test_frozen_layers_stay_as_they_were_and_teach_the_same_however_they_run(wei
         learning_rate=1e-4,
     )
     cached = trainer.fit(DATA)
-    monkeypatch.setattr("visionkit.training.feeds.free_space", lambda: 0)
+    monkeypatch.setattr("visionkit.training.recipes.finetune.batches.free_space", lambda: 0)
     direct = trainer.fit(DATA)
-    monkeypatch.setattr("visionkit.training.preparing.cut_after_frozen", lambda module: None)
+    monkeypatch.setattr("visionkit.training.recipes.finetune.setup.cut_after_frozen", lambda module: None)
     whole = trainer.fit(DATA)
     start = vk.create_model("mobilenetv3_large_100", num_classes=2, weights=weights).state_dict()
     for model in (cached, direct, whole):

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import visionkit as vk
-from visionkit.base.team import Team
+from visionkit.base.process_group import ProcessGroup
 
 RULES = {"early_stopping": vk.EarlyStopping(patience=3), "schedule": vk.Plateau(patience=1)}
 TRAINER = vk.Trainer(model="small-net", preset="squash:8+zoom+mirror", epochs=3, batch_size=8, **RULES)
@@ -114,7 +114,9 @@ def test_the_command_survives_kills(photos, hub, tmp_path):
 
 @given(st.integers(0, 500), st.integers(1, 9))
 def test_each_picture_has_exactly_one_process(count, size):
-    assert [at for rank in range(size) for at in range(count)[Team(rank, size).share(count)]] == list(range(count))
+    assert [at for rank in range(size) for at in range(count)[ProcessGroup(rank, size).share(count)]] == list(
+        range(count)
+    )
 
 
 TEAM_SCRIPT = """

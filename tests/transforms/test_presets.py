@@ -12,8 +12,8 @@ from torchvision import transforms as tv
 import visionkit as vk
 from visionkit import transforms as T
 from visionkit.classifier.exporting import shrunk
-from visionkit.models.graph import UINT8, Graph
-from visionkit.models.network import Runner
+from visionkit.runtime.graph import UINT8, Graph
+from visionkit.runtime.onnx_runtime import OnnxRuntime
 
 PICTURE = drawn.blob("cat", np.random.default_rng(0), (90, 60))
 sides = st.integers(8, 70)
@@ -26,7 +26,7 @@ def test_pillow_torch_and_onnx_prepare_a_picture_alike(fit, size, source, grey):
     graph = Graph()
     pixels = shrunk(graph, graph.input("pictures", UINT8, ["N", "H", "W", 3]), preset)
     graph.output("input", graph.scaled(pixels, preset), ["N", *preset.input_shape])
-    by_onnx = Runner(graph.network())(np.asarray(image)[None])["input"][0]
+    by_onnx = OnnxRuntime(graph.network())(np.asarray(image)[None])["input"][0]
     assert np.abs(by_onnx - preset(image).numpy()).mean() < 0.03
 
 
@@ -39,8 +39,8 @@ def test_crop_is_torchvisions_resize_and_centre_crop():
 @pytest.mark.parametrize("name", ["shear", "rotate", "zoom", "shift", "light", "mirror", "digits", "random_crop:32"])
 def test_each_picture_has_a_draw_of_its_own_and_plain_has_none(name):
     preset = T.squash(32) + T.parse(name)
-    varied = {picture.tobytes() for picture in preset.preview([PICTURE] * 12)}
-    assert len(varied) == (2 if name == "mirror" else 12)
+    augmented = {picture.tobytes() for picture in preset.preview([PICTURE] * 12)}
+    assert len(augmented) == (2 if name == "mirror" else 12)
     for plain in (preset.plain(), preset + T.none()):
         assert len({picture.tobytes() for picture in plain.preview([PICTURE] * 12)}) == 1
 

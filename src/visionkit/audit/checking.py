@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from visionkit.audit.findings import Audit, Doubt, Group
-from visionkit.audit.flaws import blank_pictures, groups_by, has_two_labels, spans_splits, tiny_pictures
-from visionkit.audit.judging import find_misfits, is_suspect, ranked_doubts
+from visionkit.audit.image_quality import blank_pictures, groups_by, has_two_labels, spans_splits, tiny_pictures
+from visionkit.audit.label_errors import find_misfits, is_suspect, ranked_doubts
 from visionkit.audit.places import earlier_decisions, require_free
 from visionkit.audit.review import with_samples, write_review
+from visionkit.backbones.extractor import MOBILENET, Extractor, backbone_preset, working_side
 from visionkit.base.files import StrPath
 from visionkit.base.text import counted
+from visionkit.core.samples import Sample
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.opening import open_dataset
-from visionkit.data.reading import Pictures, read_pictures, usual_size
-from visionkit.data.samples import Sample
+from visionkit.data.reading import DecodedImages, read_pictures, usual_size
 from visionkit.errors import WeightsError
-from visionkit.features.backbones import MOBILENET, Extractor, backbone_preset, working_side
-from visionkit.features.head import fit_head
+from visionkit.heads.kernel import fit_head
 from visionkit.transforms import Preset
 
 _BOTH_SKIPPED = "Wrong labels and pictures that fit no class were not looked for"
@@ -75,7 +75,7 @@ def check(data: ImageDataset[Any] | StrPath, *, page: StrPath | None = None, wei
     return audit
 
 
-def _read(dataset: ImageDataset[Any], weights: Path | None) -> tuple[Pictures, Extractor | None, list[str]]:
+def _read(dataset: ImageDataset[Any], weights: Path | None) -> tuple[DecodedImages, Extractor | None, list[str]]:
     """The pictures as the default training reads them, with its backbone or with why there is none."""
     if not _has_two_classes(dataset):
         return _read_all(dataset, None), None, [_TOO_FEW_CLASSES]
@@ -89,7 +89,7 @@ def _read(dataset: ImageDataset[Any], weights: Path | None) -> tuple[Pictures, E
     return _read_all(dataset, preset), extractor, []
 
 
-def _read_all(dataset: ImageDataset[Any], preset: Preset | None) -> Pictures:
+def _read_all(dataset: ImageDataset[Any], preset: Preset | None) -> DecodedImages:
     """Reading leaves out copies with two labels, which are what we look for. So it is shown no labels."""
     hidden = [replace(sample, label=None) for sample in dataset.samples]
     labelled = dict(zip(map(id, hidden), dataset.samples, strict=True))
@@ -98,7 +98,7 @@ def _read_all(dataset: ImageDataset[Any], preset: Preset | None) -> Pictures:
     return replace(pictures, dataset=with_samples(pictures.dataset, readable))
 
 
-def _judge(pictures: Pictures, extractor: Extractor, skipped: list[str]) -> tuple[list[Doubt], list[Sample]]:
+def _judge(pictures: DecodedImages, extractor: Extractor, skipped: list[str]) -> tuple[list[Doubt], list[Sample]]:
     """The ranked labels and the misfits. What can't be done is added to `skipped`."""
     if not _has_two_classes(pictures.dataset):
         skipped.append(_TOO_FEW_CLASSES)

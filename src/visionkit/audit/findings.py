@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from visionkit.base.text import counted, printable, some_of
-from visionkit.data.samples import Problem, Sample
+from visionkit.core.samples import Problem, Sample
 
 FORMAT = 1
 _UNEVEN = 5  # The largest class over the smallest.

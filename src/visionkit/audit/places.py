@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from visionkit.base.files import cache_folder
+from visionkit.core.samples import Sample
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.decisions import DECISIONS_FILE, Decision, read_decisions
 from visionkit.data.names import composed
-from visionkit.data.samples import Sample
 from visionkit.errors import DataError, StorageError
 from visionkit.pages.check import is_review_page
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from visionkit.audit.findings import Audit, Doubt, Group
-from visionkit.audit.judging import is_suspect
+from visionkit.audit.label_errors import is_suspect
 from visionkit.audit.places import Earlier
 from visionkit.base.threads import map_in_threads
+from visionkit.core.samples import Sample
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.decisions import DECISIONS_FILE, FORMAT
 from visionkit.data.names import composed
-from visionkit.data.reading import Pictures
-from visionkit.data.samples import Sample
+from visionkit.data.reading import DecodedImages
 from visionkit.errors import ImageError
 from visionkit.pages.check import Section, Tile, write_page
 from visionkit.pages.render import THUMBNAIL_SIDE, thumbnail
@@ -29,7 +29,7 @@ def with_samples(dataset: ImageDataset[Any], samples: Sequence[Sample]) -> Image
     return other
 
 
-def write_review(path: Path, audit: Audit, pictures: Pictures, earlier: Earlier) -> None:
+def write_review(path: Path, audit: Audit, pictures: DecodedImages, earlier: Earlier) -> None:
     def tile(finding: Sample | Doubt) -> Tile:
         return _tile(pictures.dataset, finding)
 

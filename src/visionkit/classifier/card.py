@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from visionkit.core.task import SINGLE_LABEL, Task
 from visionkit.data.decode import Decoding
 from visionkit.metrics.history import History
 from visionkit.transforms import Preset
@@ -35,6 +36,10 @@ class Card:
     temperature: float = 1.0
     recipe: str = ""
     history: History = field(default_factory=History)
+
+    @property
+    def task(self) -> Task:
+        return SINGLE_LABEL
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {

@@ -21,7 +21,7 @@ from visionkit.errors import SettingsError
 
 if TYPE_CHECKING:
     from visionkit.classifier.model import Classifier
-    from visionkit.data.decode import ImageSource
+    from visionkit.core.samples import ImageSource
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,12 +55,12 @@ def explain(model: Classifier, picture: ImageSource, label: str | None, cells: i
         raise SettingsError(f"cells must be from 3 to 32, not {cells}.")
     if label is not None and label not in model.classes:
         raise SettingsError(f"The model has no class {label!r}. It has {some_of(model.classes, 12)}.")
-    image, preset, runner = model.preparer.read(picture), model.card.preset, model.runner
+    image, preset, runtime = model.preparer.read(picture), model.card.preset, model.runtime
     prepared = model.preparer.prepare(image)
-    index = model.classes.index(label) if label else int(runner(prepared[None])["logits"].argmax())
+    index = model.classes.index(label) if label else int(runtime(prepared[None])["logits"].argmax())
 
     def evidence(batch: NDArray[Any]) -> NDArray[Any]:
-        logits = runner(batch if preset else batch.transpose(0, 3, 1, 2).copy())["logits"]
+        logits = runtime(batch if preset else batch.transpose(0, 3, 1, 2).copy())["logits"]
         return np.asarray(logits[:, index] - logits.mean(axis=1))
 
     heat = _occlusion_heat(prepared if preset else prepared.transpose(1, 2, 0), evidence, cells)

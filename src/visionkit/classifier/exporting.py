@@ -16,8 +16,9 @@ from visionkit.base.text import counted
 from visionkit.classifier.folder import require_free
 from visionkit.classifier.inputs import Sources, inputs_of
 from visionkit.errors import DataError, ModelError, SettingsError, StorageError
-from visionkit.models.graph import FLOAT, INT64, UINT8, Graph
-from visionkit.models.network import Network, Runner
+from visionkit.runtime.graph import FLOAT, INT64, UINT8, Graph
+from visionkit.runtime.onnx_model import OnnxModel
+from visionkit.runtime.onnx_runtime import OnnxRuntime
 from visionkit.transforms import Preset
 
 if TYPE_CHECKING:
@@ -46,12 +47,12 @@ def export(model: Classifier, path: Path, format: str, pictures: Sources | None,
 
 def _export_onnx(model: Classifier, path: Path, pictures: Sources | None) -> None:
     content = _standalone_graph(model)
-    runner = Runner(Network(content, {}))
+    runtime = OnnxRuntime(OnnxModel(content, {}))
     if pictures is not None:
-        outcome = _check(model, runner, pictures)
+        outcome = _check(model, runtime, pictures)
     else:
         with tempfile.TemporaryDirectory() as folder:
-            outcome = f"{_check(model, runner, _drawn_files(Path(folder)))}, drawn for the purpose"
+            outcome = f"{_check(model, runtime, _drawn_files(Path(folder)))}, drawn for the purpose"
     write_file(path, content)
     say(f"The export agrees with predict on {outcome}.")
 
@@ -95,7 +96,7 @@ def shrunk(graph: Graph, pictures: str, preset: Preset) -> str:
     return graph.op("Transpose", graph.op("Cast", x, to=UINT8), perm=[0, 2, 3, 1])
 
 
-def _check(model: Classifier, runner: Runner, pictures: Sources) -> str:
+def _check(model: Classifier, runtime: OnnxRuntime, pictures: Sources) -> str:
     listed = list(inputs_of(pictures))
     listed = listed[:: max(1, -(-len(listed) // _MOST_CHECKED))]
     expected, got = [], []
@@ -103,7 +104,7 @@ def _check(model: Classifier, runner: Runner, pictures: Sources) -> str:
         if prediction.error is None:
             expected.append(list(prediction.probabilities.values()))
             whole = np.asarray(model.preparer.read(each.readable(), whole=True))
-            got.append(runner(whole[None])["probabilities"][0])
+            got.append(runtime(whole[None])["probabilities"][0])
     if not expected:
         raise DataError("None of the pictures for checking the export can be read.")
     ours, theirs = np.array(expected), np.array(got)

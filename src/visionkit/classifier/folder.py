@@ -19,7 +19,7 @@ from visionkit.base.files import PARTIAL_SUFFIX, write_file
 from visionkit.base.text import some_of
 from visionkit.classifier.card import Card
 from visionkit.errors import ModelError, StorageError
-from visionkit.models.network import Weights
+from visionkit.runtime.onnx_model import Weights
 
 FORMAT_VERSION = 1
 CARD_FILE = "visionkit.json"

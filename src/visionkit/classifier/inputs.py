@@ -19,8 +19,8 @@ from visionkit.errors import ImageError, SettingsError
 from visionkit.transforms import Preset
 
 if TYPE_CHECKING:
+    from visionkit.core.samples import ImageSource
     from visionkit.data.dataset import ImageDataset, Loader
-    from visionkit.data.decode import ImageSource
 
 _LISTS = {".csv", ".tsv", ".txt", ".lst", ".xlsx", ".zip"}
 

@@ -14,23 +14,23 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from visionkit.base.files import StrPath
+from visionkit.base.process_group import is_rank_zero
 from visionkit.base.progress import progress_bar
-from visionkit.base.team import leads_job
 from visionkit.base.threads import chunks, core_count, map_in_threads
 from visionkit.classifier.card import Card
 from visionkit.classifier.explaining import Explanation, explain
-from visionkit.classifier.familiarity import Familiarity
 from visionkit.classifier.folder import CARD_FILE, REPORT_FILE, Parts, read_folder, require_free, write_folder
 from visionkit.classifier.inputs import Input, Preparer, Sources, inputs_of
 from visionkit.classifier.predictions import Prediction, Predictions
 from visionkit.errors import ImageError, ModelError, SettingsError
-from visionkit.metrics.calibration import softmax
+from visionkit.heads.familiarity import Familiarity
 from visionkit.metrics.history import History
-from visionkit.models.network import Network, Runner, Weights
+from visionkit.runtime.onnx_model import OnnxModel, Weights
+from visionkit.runtime.onnx_runtime import OnnxRuntime
 
 if TYPE_CHECKING:
+    from visionkit.core.samples import ImageSource
     from visionkit.data.dataset import ImageDataset, Loader
-    from visionkit.data.decode import ImageSource
     from visionkit.metrics.evaluation import Evaluation
 
 T = TypeVar("T")
@@ -48,8 +48,8 @@ class Classifier:
     """
 
     card: Card
-    network: Network
-    spare: Weights = field(default_factory=dict)
+    network: OnnxModel
+    training_weights: Weights = field(default_factory=dict)
     seen: Weights = field(default_factory=dict)
     familiarity: Familiarity | None = None
     transform: Callable[[Image.Image], Any] | None = None
@@ -69,7 +69,7 @@ class Classifier:
     @property
     def weights(self) -> Weights:
         """Every array of the network; for a torch network, by its name in `state_dict()`."""
-        return {**self.network.weights, **self.spare}
+        return {**self.network.weights, **self.training_weights}
 
     def predict(self, sources: Sources) -> Predictions:
         """One answer for each picture, in order. A broken picture costs only its own answer.
@@ -88,8 +88,8 @@ class Classifier:
     def embed(self, sources: Sources) -> NDArray[np.float32]:
         """The features that the last layer sees, `N×D`. A broken picture is an error."""
 
-        def features(batch: list[Input], runner: Runner) -> Sequence[Any]:
-            return list(runner(np.stack([self.preparer(each.readable()) for each in batch]))["features"])
+        def features(batch: list[Input], runtime: OnnxRuntime) -> Sequence[Any]:
+            return list(runtime(np.stack([self.preparer(each.readable()) for each in batch]))["features"])
 
         inputs = list(inputs_of(sources))
         return np.array(list(self._stream(inputs, features, len(inputs))), np.float32)
@@ -101,7 +101,7 @@ class Classifier:
             raise SettingsError(f"A picture {image.width} pixels wide can't hold {characters} characters.")
         edges = [round(cell * image.width / characters) for cell in range(characters + 1)]
         cells = [image.crop((edges[at], 0, edges[at + 1], image.height)) for at in range(characters)]
-        logits = self.runner(np.stack([self.preparer.prepare(cell) for cell in cells]))["logits"]
+        logits = self.runtime(np.stack([self.preparer.prepare(cell) for cell in cells]))["logits"]
         return "".join(self.card.classes[index] for index in logits.argmax(axis=1))
 
     def explain(self, picture: ImageSource, label: str | None = None, *, cells: int = 10) -> Explanation:
@@ -122,7 +122,7 @@ class Classifier:
     def save(self, folder: StrPath, *, overwrite: bool = False) -> Path:
         """Write a folder that `load` opens. A folder that holds anything is refused unless `overwrite`."""
         path = Path(folder)
-        if leads_job():
+        if is_rank_zero():
             require_free(path, overwrite=overwrite)
             replaces_a_model = (path / CARD_FILE).exists()
             write_folder(path, self.card, self.parts)
@@ -148,7 +148,7 @@ class Classifier:
         """
         from visionkit.classifier.exporting import export
 
-        if leads_job():
+        if is_rank_zero():
             export(self, Path(path), format, check_on, overwrite)
         return Path(path)
 
@@ -158,7 +158,7 @@ class Classifier:
     @property
     def parts(self) -> Parts:
         familiarity = vars(self.familiarity) if self.familiarity else {}
-        parts = {"spare": self.spare, "seen": self.seen, "familiarity": familiarity}
+        parts = {"spare": self.training_weights, "seen": self.seen, "familiarity": familiarity}
         present = {role: arrays for role, arrays in parts.items() if arrays}
         return {"graph": self.network.graph, "weights": self.network.weights, **present}
 
@@ -167,29 +167,29 @@ class Classifier:
         return Preparer(self.card, self.transform, self.loader)
 
     @cached_property
-    def runner(self) -> Runner:
+    def runtime(self) -> OnnxRuntime:
         """For many pictures, which are best shared among threads that each use one core."""
-        return Runner(self.network)
+        return OnnxRuntime(self.network)
 
     @cached_property
-    def _wide_runner(self) -> Runner:
-        return Runner(self.network, threads=core_count())
+    def _wide_runtime(self) -> OnnxRuntime:
+        return OnnxRuntime(self.network, threads=core_count())
 
     def _stream(
-        self, inputs: Iterable[Input], work: Callable[[list[Input], Runner], Sequence[T]], count: int | None
+        self, inputs: Iterable[Input], work: Callable[[list[Input], OnnxRuntime], Sequence[T]], count: int | None
     ) -> Iterator[T]:
         batches = chunks(inputs, _BATCH)
         first = list(islice(batches, 2))
         if len(first) == 1:
-            yield from work(first[0], self._wide_runner)
+            yield from work(first[0], self._wide_runtime)
             return
-        runner = self.runner
+        runtime = self.runtime
         with progress_bar("Predicting", count) as bar:
-            for results in map_in_threads(lambda batch: work(batch, runner), chain(first, batches)):
+            for results in map_in_threads(lambda batch: work(batch, runtime), chain(first, batches)):
                 bar.update(len(results))
                 yield from results
 
-    def _predictions(self, batch: list[Input], runner: Runner) -> list[Prediction]:
+    def _predictions(self, batch: list[Input], runtime: OnnxRuntime) -> list[Prediction]:
         answers, prepared = {}, {}
         for at, each in enumerate(batch):
             try:
@@ -197,10 +197,10 @@ class Classifier:
             except ImageError as error:
                 answers[at] = Prediction(path=each.path, name=each.name, error=str(error))
         if prepared:
-            outputs = runner(np.stack(list(prepared.values())))
+            outputs = runtime(np.stack(list(prepared.values())))
             if outputs["logits"].shape[1] != len(self.card.classes):
                 raise ModelError("The model is damaged: it doesn't have one output for each class name.")
-            probabilities = softmax(outputs["logits"] / self.card.temperature)
+            probabilities = self.card.task.probabilities(outputs["logits"] / self.card.temperature)
             distances = self.familiarity.unfamiliarity(outputs["features"]) if self.familiarity else None
             for row, at in enumerate(prepared):
                 best = int(probabilities[row].argmax())
@@ -251,8 +251,8 @@ def open_folder(
         raise ModelError(f"The model in {folder} is damaged: {error}.") from error
     return Classifier(
         card=card,
-        network=Network(parts["graph"], parts["weights"]),
-        spare=parts.get("spare", {}),
+        network=OnnxModel(parts["graph"], parts["weights"]),
+        training_weights=parts.get("spare", {}),
         seen=parts.get("seen", {}),
         familiarity=familiarity,
         transform=transform,

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from visionkit.classifier.familiarity import FALSE_ALARMS, FEWEST_HELD_OUT
 from visionkit.classifier.model import Classifier
 from visionkit.data.dataset import ImageDataset
 from visionkit.errors import ImageError
+from visionkit.heads.familiarity import FALSE_ALARMS, FEWEST_HELD_OUT
 from visionkit.metrics.evaluation import Evaluation
 from visionkit.pages.report import Mistake, write_report
 

@@ -12,9 +12,9 @@ from visionkit.base.progress import say
 from visionkit.base.text import some_of
 from visionkit.classifier.inputs import Input
 from visionkit.classifier.model import Classifier
+from visionkit.classifier.seen import seen_caveat
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.opening import open_dataset
-from visionkit.data.reading import content_digests
 from visionkit.errors import DataError
 from visionkit.metrics.evaluation import Evaluation
 
@@ -65,26 +65,10 @@ def evaluate(model: Classifier, data: ImageDataset[Any] | StrPath, report: StrPa
         probabilities=np.array([list(answers[at].probabilities.values()) for at in scored]),
         names=[sample.name for sample in dataset.samples],
         left_out=left_out,
-        caveat=_caveat(model, dataset),
+        caveat=seen_caveat(model.seen, dataset),
     )
     if report is not None:
         from visionkit.classifier.reporting import write_model_report
 
         write_model_report(Path(report), model, evaluation, dataset)
     return evaluation
-
-
-def _caveat(model: Classifier, dataset: ImageDataset[Any]) -> str:
-    """Say so if the model has met these very files."""
-    marks = marks_of(content_digests(dataset))
-    notes = [
-        f"{count:,} of these pictures were {use}"
-        for role, use in (("fitted", "trained on"), ("held_out", "used to choose and calibrate the model"))
-        if (count := np.isin(marks, model.seen.get(role, marks[:0])).sum())
-    ]
-    return f"{', and '.join(notes)}, so the score flatters it." if notes else ""
-
-
-def marks_of(digests: list[str]) -> NDArray[np.int64]:
-    """Short forms of content digests: enough to recognise a file, and nothing to rebuild it from."""
-    return np.array([int(digest[:15], 16) for digest in digests], np.int64)

@@ -8,7 +8,7 @@ import click
 def command() -> None:
     """Do the whole job on digits that it draws itself. Downloads nothing."""
     from visionkit import Trainer, load, open_dataset
-    from visionkit.data.segments import draw_digits, draw_display
+    from visionkit.data.demo_digits import draw_digits, draw_display
 
     with tempfile.TemporaryDirectory() as temporary:
         train, test = open_dataset(draw_digits(Path(temporary, "digits"), each=100)).split(0.2)

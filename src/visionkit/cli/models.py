@@ -7,7 +7,7 @@ from visionkit.base.text import printable
 @click.argument("pattern", required=False)
 def command(pattern: str | None) -> None:
     """List networks. With a PATTERN, such as "mobilenet*", also timm's, with their weights' licences."""
-    from visionkit.contracts.architecture import Architecture
+    from visionkit.core.architecture import Architecture
     from visionkit.models.catalogue import list_models, timm_config
     from visionkit.plugins.registry import installed
 

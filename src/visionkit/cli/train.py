@@ -18,6 +18,9 @@ from visionkit.cli.dataset_options import dataset_options
 @click.option("--resume", is_flag=True, help="Go on with an interrupted run in DIR.")
 @click.option("--overwrite", is_flag=True, help="Write to DIR even if it holds something.")
 @click.option("--model", metavar="NAME", help="Train this network. See `visionkit models`.")
+@click.option(
+    "--backbone", metavar="NAME", multiple=True, help="Solve a head on this frozen network. Repeat for several."
+)
 @click.option("--weights", metavar="PATH", help="Downloaded weights, a model to train on from, or none.")
 @click.option("--freeze", type=float, metavar="SHARE", help="How much of a pretrained network stays fixed, 0 to 1.")
 @click.option("--preset", metavar="NAMES", help='Preparation and variation, such as "squash:64+grey+mirror".')
@@ -36,8 +39,9 @@ def command(data: str, val: str | None, patience: int | None, dataset: dict[str,
     """Train a classifier on the pictures in DATA."""
     started = time.monotonic()
     from visionkit import EarlyStopping, Trainer, open_dataset
-    from visionkit.base.team import leads_job
+    from visionkit.base.process_group import is_rank_zero
 
+    settings["backbone"] = list(settings["backbone"]) or None
     if patience is not None:
         settings["early_stopping"] = EarlyStopping(patience=patience)
     trainer = Trainer(**{name: value for name, value in settings.items() if value is not None})
@@ -46,7 +50,7 @@ def command(data: str, val: str | None, patience: int | None, dataset: dict[str,
     if trainer.time_limit:  # The command's limit covers starting up too.
         trainer = replace(trainer, time_limit=max(0.001, trainer.time_limit - (time.monotonic() - started)))
     model = trainer.fit(train, None if val is None else open_dataset(val, **of_both))
-    if leads_job():
+    if is_rank_zero():
         if model.validation:
             click.echo(model.validation)
         click.echo(printable(f"The model is in {trainer.out}, with its report.html."))

@@ -4,7 +4,7 @@ from visionkit.collecting.crawlers.baidu import BAIDU
 from visionkit.collecting.crawlers.commons import COMMONS
 from visionkit.collecting.crawlers.openverse import OPENVERSE
 from visionkit.collecting.crawlers.urls import URLS
-from visionkit.contracts.crawler import Crawler
+from visionkit.core.crawler import Crawler
 from visionkit.plugins.hooks import hookimpl
 
 

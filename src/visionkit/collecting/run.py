@@ -7,14 +7,14 @@ from pathlib import Path
 from visionkit.base.files import StrPath
 from visionkit.base.text import some_of
 from visionkit.collecting.classes import Queries, folder_names, queries_by_class
-from visionkit.collecting.filling import ClassFiller, Job
+from visionkit.collecting.download import ClassFiller, DownloadContext
 from visionkit.collecting.licences import wanted_licences
 from visionkit.collecting.searching import Found, WebSearch, candidates, in_turn
 from visionkit.collecting.settings import WebSettings, endpoint_url
 from visionkit.collecting.store import open_store
 from visionkit.collecting.summary import Collected, Reason
 from visionkit.collecting.web import open_web
-from visionkit.contracts.crawler import Crawler
+from visionkit.core.crawler import Crawler
 from visionkit.data.names import composed
 from visionkit.errors import CollectError, SettingsError
 from visionkit.plugins.registry import installed
@@ -98,7 +98,7 @@ def collect(
             found = _by_label(found, queries)
         found = {folder: found[name] for name, folder in folder_names(found).items()}
         with open_store(Path(folder)) as store:
-            job = Job(
+            context = DownloadContext(
                 crawler=source,
                 web=web,
                 store=store,
@@ -107,7 +107,7 @@ def collect(
                 connections=settings.connections,
                 max_pixels=max_pixels,
             )
-            return _fill_classes(job, found)
+            return _fill_classes(context, found)
 
 
 def _require_positive(**numbers: float | None) -> None:
@@ -126,20 +126,20 @@ def _by_label(lists: dict[str, Iterator[Found]], queries: dict[str, list[str]]) 
     return {name: iter(found) for name, found in classes.items()}
 
 
-def _fill_classes(job: Job, found: dict[str, Iterator[Found]]) -> Collected:
-    fillers = {name: ClassFiller(job, name) for name in found}
+def _fill_classes(context: DownloadContext, found: dict[str, Iterator[Found]]) -> Collected:
+    fillers = {name: ClassFiller(context, name) for name in found}
 
     def summary() -> Collected:
-        return Collected(folder=job.store.folder, classes={name: fillers[name].result() for name in found})
+        return Collected(folder=context.store.folder, classes={name: fillers[name].result() for name in found})
 
     try:
         for name, filler in fillers.items():
             filler.fill(found[name])
-        _require_success(summary(), job.web.hosts.refusals())
+        _require_success(summary(), context.web.hosts.refusals())
     except CollectError as error:
-        others = [each.record.name for each in installed().all(Crawler) if each.record.name != job.crawler.name]
+        others = [each.record.name for each in installed().all(Crawler) if each.record.name != context.crawler.name]
         raise CollectError(
-            f"{job.crawler.name}: {error}\n{summary()}\n"
+            f"{context.crawler.name}: {error}\n{summary()}\n"
             f"Run the same command later to go on, or try another crawler: {', '.join(others)}."
         ) from error
     return summary()

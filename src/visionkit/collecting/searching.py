@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from visionkit.collecting.web import Web
-from visionkit.contracts.crawler import Candidate, Crawler
+from visionkit.core.crawler import Candidate, Crawler
 from visionkit.errors import CollectError, VisionkitError
 
 

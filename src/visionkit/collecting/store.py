@@ -19,7 +19,7 @@ from visionkit.base.files import PARTIAL_SUFFIX, write_file
 from visionkit.base.progress import say
 from visionkit.collecting.pictures import Picture
 from visionkit.collecting.summary import LeftOutError, Reason
-from visionkit.contracts.crawler import Candidate
+from visionkit.core.crawler import Candidate
 from visionkit.data.class_folders import folder_name
 from visionkit.data.walk import picture_names
 from visionkit.errors import DataError, StorageError

@@ -24,8 +24,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from visionkit.base.files import PARTIAL_SUFFIX, cache_folder, replacing
+from visionkit.base.process_group import SINGLE_PROCESS, ProcessGroup
 from visionkit.base.progress import progress_bar, say
-from visionkit.base.team import ALONE, Team
 from visionkit.base.threads import chunks, map_in_threads
 from visionkit.data.rows import Rows, as_bytes
 from visionkit.errors import SettingsError, StorageError
@@ -39,7 +39,7 @@ _ARCHIVE_IN_USE = 24 * 3600
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
+class CachedStep:
     """Something computed for each picture."""
 
     title: str
@@ -52,12 +52,14 @@ class Work:
     threads: int | None = None
 
 
-def cached_rows(work: Work, keys: Sequence[str], team: Team = ALONE) -> tuple[Rows, dict[int, str]]:
+def cached_rows(
+    work: CachedStep, keys: Sequence[str], processes: ProcessGroup = SINGLE_PROCESS
+) -> tuple[Rows, dict[int, str]]:
     """A row for each key, and why any failed. The team shares what the cache lacks, and all get every row."""
     rows = Rows(len(keys), work.dtype)
     shelf = _Shelf(work, len(keys))
     lacking = shelf.read_into(rows, keys)
-    missing = sorted(set().union(*team.gather(lacking)))
+    missing = sorted(set().union(*processes.gather(lacking)))
     failures: dict[int, str] = {}
     shard_rows = min(_SHARD_ROWS, max(4 * work.batch, _SHARD_BYTES // work.dtype.itemsize))
 
@@ -70,15 +72,15 @@ def cached_rows(work: Work, keys: Sequence[str], team: Team = ALONE) -> tuple[Ro
     # A shard is stored while the next is computed.
     with progress_bar(work.title, len(missing)) as bar, ThreadPoolExecutor(1) as keeper:
         storing: list[Future[None]] = []
-        for together in chunks(missing, shard_rows * team.size):
-            mine, done, failed = together[team.share(len(together))], [], {}
+        for together in chunks(missing, shard_rows * processes.size):
+            mine, done, failed = together[processes.share(len(together))], [], {}
             for batch, reasons in map_in_threads(work.compute, chunks(mine, work.batch), threads=work.threads):
                 done.append(batch)
                 failed.update(reasons)
-                bar.update(len(batch) * team.size)
+                bar.update(len(batch) * processes.size)
             for each in storing:
                 each.result()
-            shares = team.gather((mine, done, failed))
+            shares = processes.gather((mine, done, failed))
             storing = [keeper.submit(keep, *share) for share in shares]
             failures.update(pair for *_, reasons in shares for pair in reasons.items())
         for each in storing:
@@ -91,7 +93,7 @@ def cached_rows(work: Work, keys: Sequence[str], team: Team = ALONE) -> tuple[Ro
 class _Shelf:
     """The entries of one kind of work, in shards. A shard is a zip file, so it carries its own checksum."""
 
-    def __init__(self, work: Work, count: int) -> None:
+    def __init__(self, work: CachedStep, count: int) -> None:
         identity = json.dumps([work.identity, str(work.dtype)], sort_keys=True)
         self._folder = cache_folder() / "rows" / hashlib.sha256(identity.encode()).hexdigest()[:24]
         self._readable = work.identity is not None

@@ -16,10 +16,11 @@ from PIL import Image
 from typing_extensions import TypeVar
 
 from visionkit.base.text import counted, some_of
-from visionkit.data.decode import Decoding, ImageSource, load_image
-from visionkit.data.depth import LazyDecoding
+from visionkit.core.samples import ImageSource, Problem, Sample
+from visionkit.core.task import SINGLE_LABEL, Task
+from visionkit.data.bit_depth import LazyDecoding
+from visionkit.data.decode import Decoding, load_image
 from visionkit.data.names import natural_order
-from visionkit.data.samples import Problem, Sample
 from visionkit.data.splits import split_indices
 from visionkit.errors import DataError, ImageError
 
@@ -110,6 +111,10 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
         return self._decoding.get()
 
     @property
+    def task(self) -> Task:
+        return SINGLE_LABEL
+
+    @property
     def labels(self) -> NDArray[np.int64]:
         """Each sample's index into `classes`; -1 where it has no label."""
         return np.array([self._index_of.get(sample.label, -1) for sample in self.samples], np.int64)
@@ -188,7 +193,7 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
 
         pictures = read_pictures(self)
         usable: ImageDataset[Any] = pictures.dataset.pooled()
-        rest, held = split_indices(usable.labels, pictures.groups, pictures.digests, held_out, seed)
+        rest, held = split_indices(self.task.strata(usable.labels), pictures.groups, pictures.digests, held_out, seed)
         if not len(held):
             raise DataError(
                 f"Nothing can be held out of {self.origin}: that would take a class's only picture, or only "

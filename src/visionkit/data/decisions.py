@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from visionkit.base.files import StrPath
 from visionkit.base.progress import say
-from visionkit.contracts.label_format import LabelSource
+from visionkit.core.label_format import LabelSource
+from visionkit.core.samples import Sample
 from visionkit.data.names import composed
 from visionkit.data.resolve import Folder
-from visionkit.data.samples import Sample
 from visionkit.errors import DataError
 
 DECISIONS_FILE = "visionkit-decisions.json"

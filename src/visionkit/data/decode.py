@@ -9,19 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import IO, TYPE_CHECKING, Any, TypeAlias, Union
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
+from visionkit.core.samples import ImageSource
 from visionkit.data.pixels import WHITE, Colour, array_of, eight_bit, flattened, image_of
 from visionkit.errors import ImageError, SettingsError
-
-if TYPE_CHECKING:
-    import torch
-
-ImageSource: TypeAlias = Union[str, os.PathLike[str], bytes, Image.Image, NDArray[Any], "torch.Tensor"]
 
 MAX_PIXELS = 250_000_000
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from visionkit.base.progress import say
 from visionkit.base.text import counted, some_of
-from visionkit.data.labels.folders import matches
+from visionkit.core.samples import Problem, Sample
+from visionkit.data.formats.folders import matches
 from visionkit.data.names import composed, folded, natural_order
-from visionkit.data.samples import Problem, Sample
 from visionkit.errors import DataError, SettingsError
 
 Names = Mapping[Any, str] | Sequence[str]

@@ -5,10 +5,10 @@ from itertools import islice
 
 from visionkit.base.progress import say
 from visionkit.base.text import some_of
-from visionkit.contracts.label_format import LabelSource
-from visionkit.data.labels.cells import LABEL_FILES, read_rows
-from visionkit.data.labels.displays import is_display_file
-from visionkit.data.labels.folders import has_labels_in_names
+from visionkit.core.label_format import LabelSource
+from visionkit.data.formats.cells import LABEL_FILES, read_rows
+from visionkit.data.formats.displays import is_display_file
+from visionkit.data.formats.folders import has_labels_in_names
 from visionkit.data.names import folded, has_picture_suffix, split_named, without_suffix
 from visionkit.data.walk import children, is_folder, picture_names
 from visionkit.errors import DataError

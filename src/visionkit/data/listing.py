@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from visionkit.base.text import counted, did_you_mean, some_of
-from visionkit.contracts.label_format import Entry, LabelFormat, LabelSource
+from visionkit.core.label_format import Entry, LabelFormat, LabelSource
+from visionkit.core.samples import Problem, Sample
 from visionkit.data.archives import unpacked
 from visionkit.data.layout import Part, parts_of
 from visionkit.data.names import composed, has_picture_suffix, natural_order, without_suffix
 from visionkit.data.resolve import Resolver
-from visionkit.data.samples import Problem, Sample
 from visionkit.data.walk import picture_names
 from visionkit.errors import DataError, PluginError, VisionkitError
 from visionkit.plugins.registry import Provided, installed

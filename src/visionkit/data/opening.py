@@ -12,16 +12,16 @@ from PIL import Image, ImageColor
 
 from visionkit.base.files import StrPath
 from visionkit.base.text import counted
-from visionkit.contracts.label_format import LabelSource
+from visionkit.core.label_format import LabelSource
+from visionkit.core.samples import ImageSource, Problem, Sample
 from visionkit.data.dataset import ImageDataset, Item, Loader
 from visionkit.data.decisions import decided
-from visionkit.data.decode import Decoding, ImageSource
+from visionkit.data.decode import Decoding
+from visionkit.data.formats.folders import matches
 from visionkit.data.labelling import Groups, Names, grouped, mention_lookalikes, name_table, one_each, renamed, settled
-from visionkit.data.labels.folders import matches
 from visionkit.data.listing import LAYOUTS, Listed, list_source, located
 from visionkit.data.names import composed, natural_order
 from visionkit.data.pixels import WHITE, Colour
-from visionkit.data.samples import Problem, Sample
 from visionkit.errors import DataError, ImageError, SettingsError
 
 

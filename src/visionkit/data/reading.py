@@ -13,14 +13,14 @@ import numpy as np
 import PIL
 from numpy.typing import NDArray
 
-from visionkit.base.team import ALONE, Team
+from visionkit.base.process_group import SINGLE_PROCESS, ProcessGroup
 from visionkit.base.threads import chunks, map_in_threads
 from visionkit.base.vectors import at_most
-from visionkit.data.cache import Work, cached_rows
-from visionkit.data.copies import FINGERPRINT_SHAPE, FINGERPRINT_SIDE, copy_groups, fingerprint
+from visionkit.core.samples import Problem
+from visionkit.data.cache import CachedStep, cached_rows
 from visionkit.data.decode import picture_size
+from visionkit.data.duplicates import FINGERPRINT_SHAPE, FINGERPRINT_SIDE, copy_groups, fingerprint
 from visionkit.data.rows import Indices, Rows
-from visionkit.data.samples import Problem
 from visionkit.data.splits import join_groups
 from visionkit.errors import ImageError
 
@@ -38,7 +38,7 @@ Stamp = tuple[int, int] | None
 
 
 @dataclass(frozen=True)
-class Pictures:
+class DecodedImages:
     """The usable pictures of a dataset, in its order."""
 
     dataset: ImageDataset[Any]
@@ -74,7 +74,7 @@ class Pictures:
         """A number for each picture, shared by all that must stay on one side of a split."""
         return join_groups(self.copies, [sample.group for sample in self.dataset.samples])
 
-    def subset(self, indices: Indices) -> Pictures:
+    def subset(self, indices: Indices) -> DecodedImages:
         listed = [int(index) for index in indices]
         return replace(
             self,
@@ -84,7 +84,9 @@ class Pictures:
         )
 
 
-def read_pictures(dataset: ImageDataset[Any], preset: Preset | None = None, team: Team = ALONE) -> Pictures:
+def read_pictures(
+    dataset: ImageDataset[Any], preset: Preset | None = None, processes: ProcessGroup = SINGLE_PROCESS
+) -> DecodedImages:
     """Decode in threads, through the cache. With a `preset`, the pixels are kept at its size."""
     digests, stamps, failures = _digest_all(dataset)
     fields: list[tuple[Any, ...]] = [("size", np.int32, 2), ("fingerprint", np.uint8, FINGERPRINT_SHAPE)]
@@ -113,12 +115,12 @@ def read_pictures(dataset: ImageDataset[Any], preset: Preset | None = None, team
 
     # Camera files go one at a time, so that no thread waits long for another.
     large = sum(stamp[0] for stamp in stamps if stamp) > _LARGE_FILE * len(stamps)
-    work = Work(title="Reading", dtype=dtype, identity=identity, compute=decode, batch=1 if large else 8)
-    rows, undecoded = cached_rows(work, digests, team)
+    work = CachedStep(title="Reading", dtype=dtype, identity=identity, compute=decode, batch=1 if large else 8)
+    rows, undecoded = cached_rows(work, digests, processes)
     problems = _problems(dataset, digests, failures | undecoded)
     kept = [position for position in range(len(digests)) if position not in problems]
     usable = dataset.subset(kept, problems=[problems[position] for position in sorted(problems)])
-    return Pictures(usable, [digests[at] for at in kept], identity, rows, np.array(kept, dtype=np.intp))
+    return DecodedImages(usable, [digests[at] for at in kept], identity, rows, np.array(kept, dtype=np.intp))
 
 
 def usual_size(dataset: ImageDataset[Any]) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from visionkit.base.text import some_of
-from visionkit.contracts.label_format import LabelSource
+from visionkit.core.label_format import LabelSource
 from visionkit.data.names import folded, has_picture_suffix, is_junk, split_named, without_suffix
 from visionkit.data.walk import is_folder
 from visionkit.errors import DataError

@@ -1,6 +1,6 @@
 """The built-in networks."""
 
-from visionkit.contracts.architecture import Architecture
+from visionkit.core.architecture import Architecture
 from visionkit.models.convnets import ConvNet, CutNormal, Shrink
 from visionkit.plugins.hooks import hookimpl
 from visionkit.shapes import Conv, Pool

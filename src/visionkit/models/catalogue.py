@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from visionkit import transforms
 from visionkit.base.files import StrPath
 from visionkit.base.text import did_you_mean
-from visionkit.contracts.architecture import Architecture, InputShape
+from visionkit.core.architecture import Architecture, InputShape
 from visionkit.errors import ModelError, SettingsError, VisionkitError
 from visionkit.models.weights import weights_file
 from visionkit.plugins.registry import installed
@@ -26,7 +26,7 @@ _LARGEST_DEFAULT_SIDE, _USUAL_SIDE = 384, 224
 
 
 @dataclass(frozen=True)
-class Known:
+class ModelSpec:
     """A name resolved: who builds the network, and the input that it expects."""
 
     name: str
@@ -38,7 +38,7 @@ class Known:
         return f"{self.provider}:{self.name}"
 
 
-def look_up(name: str) -> Known:
+def look_up(name: str) -> ModelSpec:
     """Built-ins come first and then timm, so that installing a plugin never changes what a name means."""
     provider, _, bare = name.removeprefix("timm/").rpartition(":")
     registry = installed()
@@ -48,14 +48,14 @@ def look_up(name: str) -> Known:
 
         if timm.is_model(bare):
             config = timm_config(bare)
-            return Known(f"{config.architecture}.{config.tag}".removesuffix(".None"), TIMM, _timm_preset(config))
+            return ModelSpec(f"{config.architecture}.{config.tag}".removesuffix(".None"), TIMM, _timm_preset(config))
         if provider or bare not in [each.record.name for each in registry.all(Architecture)]:
             near = did_you_mean(bare, list_models())
             raise ModelError(f"There is no network named {name!r}.{near} `visionkit models PATTERN` lists them.")
     found = registry.find(Architecture, name)
     channels, height, width = found.record.input_shape
     preset = transforms.squash((height, width)) + transforms.unit() + Preset(grey=channels == 1)
-    return Known(found.record.name, found.provider, preset)
+    return ModelSpec(found.record.name, found.provider, preset)
 
 
 def create_model(

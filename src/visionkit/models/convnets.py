@@ -6,7 +6,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from visionkit.contracts.architecture import InputShape
+from visionkit.core.architecture import InputShape
 from visionkit.shapes import Conv, Layer, flattened_size, layer_names, output_shape
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from visionkit.errors import ModelError
-from visionkit.models.graph import OPSET, placeholder
-from visionkit.models.network import Network, Weights
+from visionkit.runtime.graph import OPSET, placeholder
+from visionkit.runtime.onnx_model import OnnxModel, Weights
 from visionkit.transforms import Preset
 from visionkit.transforms.batches import scale
 
@@ -66,10 +66,10 @@ class Traced:
             node.ClearField("metadata_props")
         self._graph = model.SerializeToString()
 
-    def with_weights(self, weights: Weights) -> tuple[Network, Weights]:
+    def with_weights(self, weights: Weights) -> tuple[OnnxModel, Weights]:
         """The network, and the weights that only training needs."""
         named = {name: weights[name] for name in self._names}
-        return Network(self._graph, named), {name: array for name, array in weights.items() if name not in named}
+        return OnnxModel(self._graph, named), {name: array for name, array in weights.items() if name not in named}
 
 
 def arrays_of(module: nn.Module) -> Weights:

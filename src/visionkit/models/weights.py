@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from visionkit.base.progress import say
 from visionkit.errors import ModelError, WeightsError
-from visionkit.models.network import Weights
+from visionkit.runtime.onnx_model import Weights
 
 _FILE = "model.safetensors"
 

@@ -5,9 +5,9 @@ from typing import Protocol
 
 import pluggy
 
-from visionkit.contracts.architecture import Architecture
-from visionkit.contracts.crawler import Crawler
-from visionkit.contracts.label_format import LabelFormat
+from visionkit.core.architecture import Architecture
+from visionkit.core.crawler import Crawler
+from visionkit.core.label_format import LabelFormat
 
 PROJECT = "visionkit"
 

@@ -10,9 +10,9 @@ from typing import Any, Generic, TypeVar
 import pluggy
 
 from visionkit.base.text import did_you_mean, some_of
-from visionkit.contracts.architecture import Architecture
-from visionkit.contracts.crawler import Crawler
-from visionkit.contracts.label_format import LabelFormat
+from visionkit.core.architecture import Architecture
+from visionkit.core.crawler import Crawler
+from visionkit.core.label_format import LabelFormat
 from visionkit.errors import PluginError
 from visionkit.plugins.hooks import PROJECT, Hooks
 

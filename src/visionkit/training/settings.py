@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from visionkit import transforms
 from visionkit.base.files import StrPath
 from visionkit.base.text import did_you_mean
+from visionkit.core.backbone import Backbone
 from visionkit.errors import SettingsError
-from visionkit.training.controls import Callback, EarlyStopping, Plateau
+from visionkit.training.callbacks import Callback, EarlyStopping, Plateau
 from visionkit.transforms import Preset
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ _MAY_CHANGE_ON_RESUMING = (
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     model: str | nn.Module | Classifier | None = None
+    backbone: str | Backbone | Sequence[str | Backbone] | None = None
     weights: Literal["pretrained"] | StrPath | bool | None = "pretrained"
     freeze: bool | float | None = None
     preset: Preset | str | None = None
@@ -116,7 +118,7 @@ class Settings:
         defaults = {field.name: field.default for field in fields(self)}
         untouched = all(getattr(self, name) is defaults[name] or getattr(self, name) == [] for name in _OF_THE_LOOP)
         preset = self.chosen_preset
-        return untouched and not (preset and preset.varies)
+        return untouched and not (preset and preset.augments)
 
     @property
     def chosen_preset(self) -> Preset | None:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from visionkit.base.files import StrPath
+from visionkit.base.process_group import ProcessGroup, is_rank_zero, joined_processes
 from visionkit.base.progress import quietly, say
-from visionkit.base.team import Team, joined_team, leads_job
 from visionkit.base.text import some_of
 from visionkit.classifier.folder import CARD_FILE, REPORT_FILE, write_folder
 from visionkit.classifier.model import Classifier, open_folder
@@ -24,9 +24,9 @@ from visionkit.data.reading import read_pictures
 from visionkit.data.splits import fold_indices
 from visionkit.errors import SettingsError, VisionkitError
 from visionkit.metrics.evaluation import Evaluation
-from visionkit.training.automatic import fit_automatically
 from visionkit.training.balancing import target_counts
-from visionkit.training.job import Job, Outcome
+from visionkit.training.context import FitContext, FitResult, Recipe
+from visionkit.training.recipes.auto import AutoRecipe
 from visionkit.training.run_folder import RunFolder
 from visionkit.training.settings import Settings
 from visionkit.transforms import Preset
@@ -38,6 +38,8 @@ class Trainer(Settings):
 
     Attributes:
         model: A network's name, your own `nn.Module` (trained in place), or a `Classifier` to train on from.
+        backbone: The pretrained network whose frozen features the head is solved on, or several: built-in, any
+            timm model, or a plugin's. Unless given, the default chooses.
         weights: "pretrained"; None to train from scratch; a file or folder of downloaded weights; or a model
             folder or checkpoint to train on from.
         freeze: How much of a pretrained network stays fixed: True (all but the last layer), False, or a share.
@@ -77,9 +79,9 @@ class Trainer(Settings):
         Of a dataset with splits, the train side is fitted, the val side validates, and the test side is not read.
         """
         started = time.monotonic()
-        with quietly(self.quiet or not leads_job()), joined_team() as team:
-            job = self._job(as_dataset(train), None if val is None else as_dataset(val), team, started)
-            return _fit(job).model if self.out is None else _fit_in_folder(job, Path(self.out))
+        with quietly(self.quiet or not is_rank_zero()), joined_processes() as processes:
+            context = self._context(as_dataset(train), None if val is None else as_dataset(val), processes, started)
+            return _fit(context).model if self.out is None else _fit_in_folder(context, Path(self.out))
 
     def cross_validate(self, data: ImageDataset[Any] | StrPath, folds: int = 5) -> Evaluation:
         """Score every picture by a model that was fitted without it, its copies and its group."""
@@ -107,7 +109,9 @@ class Trainer(Settings):
             left_out=[(problem.name, problem.reason) for problem in dataset.problems],
         )
 
-    def _job(self, train: ImageDataset[Any], val: ImageDataset[Any] | None, team: Team, started: float) -> Job:
+    def _context(
+        self, train: ImageDataset[Any], val: ImageDataset[Any] | None, processes: ProcessGroup, started: float
+    ) -> FitContext:
         splits = train.splits
         if "train" in splits:
             train, val = splits["train"], splits.get("val") if val is None else val
@@ -127,11 +131,11 @@ class Trainer(Settings):
             train = train.with_decoding(earlier.card.decoding)
         if val is not None:
             val = _like(train, val)
-        job = Job(settings, train, val, team, started, earlier)
+        context = FitContext(settings, train, val, processes, started, earlier)
         for side in filter(None, (train, val)):
-            labels_among(job.classes, side)
-        target_counts(self.balance, job.classes, train.labels.clip(0))
-        return job
+            labels_among(context.classes, side)
+        target_counts(self.balance, context.classes, train.labels.clip(0))
+        return context
 
     def _earlier(self) -> Classifier | None:
         if isinstance(self.model, Classifier):
@@ -150,39 +154,44 @@ def _like(train: ImageDataset[Any], val: ImageDataset[Any]) -> ImageDataset[Any]
     return val
 
 
-def _fit(job: Job) -> Outcome:
-    if job.settings.automatic and not job.earlier and not job.train.transform:
-        outcome = fit_automatically(job)
-    else:
-        from visionkit.training.neural import fit_network
+def _recipe(context: FitContext) -> Recipe:
+    if context.settings.automatic and not context.earlier and not context.train.transform:
+        return AutoRecipe()
+    from visionkit.training.recipes.finetune.recipe import FinetuneRecipe
 
-        outcome = fit_network(job)
-    model, scored = outcome.model, outcome.model.validation
+    return FinetuneRecipe()
+
+
+def _fit(context: FitContext) -> FitResult:
+    result = _recipe(context).fit(context)
+    model, scored = result.model, result.model.validation
     say(f"Chose {model.card.recipe}" + (f": {scored.accuracy:.1%} right on held-out pictures." if scored else "."))
-    held_counts = outcome.held.dataset.class_counts
-    if untested := [name for name in job.classes if not held_counts.get(name)]:
+    held_counts = result.held.dataset.class_counts
+    if untested := [name for name in context.classes if not held_counts.get(name)]:
         say(f"Untested, for lack of held-out pictures: {some_of(untested)}.")
     if not model.familiarity:
         say(NO_THRESHOLD)
-    return outcome
+    return result
 
 
-def _fit_in_folder(job: Job, folder: Path) -> Classifier:
-    team = job.team
-    run = RunFolder(folder, job.settings) if team.leads else None
-    transform = (job.val or job.train).transform
-    if team.lead(lambda: run and run.begin(job.train, job.val)):
+def _fit_in_folder(context: FitContext, folder: Path) -> Classifier:
+    processes = context.processes
+    run = RunFolder(folder, context.settings) if processes.is_rank_zero else None
+    transform = (context.val or context.train).transform
+    if processes.on_rank_zero(lambda: run and run.begin(context.train, context.val)):
         say(f"The run in {folder} had finished already.")
-        return replace(team.lead(lambda: open_folder(folder)), transform=transform, loader=job.train.loader)
+        return replace(
+            processes.on_rank_zero(lambda: open_folder(folder)), transform=transform, loader=context.train.loader
+        )
     try:
-        outcome = _fit(job)
+        result = _fit(context)
     except VisionkitError:
         if run:
             run.withdraw()
         raise
     if run:
-        model = outcome.model
+        model = result.model
         write_folder(folder, model.card, model.parts)
-        write_model_report(folder / REPORT_FILE, model, model.validation, outcome.held.dataset, job.train)
+        write_model_report(folder / REPORT_FILE, model, model.validation, result.held.dataset, context.train)
         run.finish()
-    return outcome.model
+    return result.model

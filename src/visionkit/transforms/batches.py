@@ -32,22 +32,22 @@ def mirrored(draws: Tensor) -> Tensor:
     return draws[:, _DRAWS.index("mirror")] < 0
 
 
-def vary(preset: Preset, pixels: Tensor, sizes: Tensor, draws: Tensor | None) -> Tensor:
+def augment(preset: Preset, pixels: Tensor, sizes: Tensor, draws: Tensor | None) -> Tensor:
     """From stored uint8 `N×H×W×C` to float `N×C×H×W`, still 0 to 255, varied by `draws` if there are any.
 
     `sizes` holds each picture's own width and height.
     """
     batch = pixels.permute(0, 3, 1, 2).float()
-    varied = draws is not None
+    augmented = draws is not None
     draws = (draws if draws is not None else torch.zeros(len(batch), len(_DRAWS))).to(batch.device)
     drawn = dict(zip(_DRAWS, draws.unbind(1), strict=True))
-    if preset.random_crop or (varied and (preset.shear or preset.rotate or preset.zoom or preset.shift)):
+    if preset.random_crop or (augmented and (preset.shear or preset.rotate or preset.zoom or preset.shift)):
         matrix = _affine(preset, drawn, sizes.to(batch.device))
         grid = F.affine_grid(matrix, [len(batch), *preset.input_shape], align_corners=False)
         batch = F.grid_sample(batch, grid, padding_mode="border", align_corners=False)
-    if varied and preset.mirror:
+    if augmented and preset.mirror:
         batch = torch.where(mirrored(draws).view(-1, 1, 1, 1), batch.flip(3), batch)
-    if varied and preset.light:
+    if augmented and preset.light:
         bright, contrast = ((1 + preset.light * drawn[name]).view(-1, 1, 1, 1) for name in ("bright", "contrast"))
         level = batch.mean((1, 2, 3), keepdim=True)
         batch = torch.addcmul(level * bright * (1 - contrast), batch, bright * contrast).clamp_(0, 255)
@@ -79,17 +79,17 @@ def _affine(preset: Preset, drawn: dict[str, Tensor], sizes: Tensor) -> Tensor:
     return matrix
 
 
-def _varied_images(preset: Preset, images: Sequence[Image.Image], rng: torch.Generator | None) -> Tensor:
+def _augmented_images(preset: Preset, images: Sequence[Image.Image], rng: torch.Generator | None) -> Tensor:
     if preset.size is None or preset.fit == "own":
         preset += Preset(size=(images[0].height, images[0].width))
     pixels = torch.from_numpy(np.stack([preset.store(image.convert("RGB")) for image in images]))
-    return vary(preset, pixels, torch.tensor([image.size for image in images]), draw(len(images), rng))
+    return augment(preset, pixels, torch.tensor([image.size for image in images]), draw(len(images), rng))
 
 
 def prepare_one(preset: Preset, image: Image.Image) -> Tensor:
-    return scale(preset, _varied_images(preset, [image], None))[0]
+    return scale(preset, _augmented_images(preset, [image], None))[0]
 
 
 def preview(preset: Preset, images: Sequence[Image.Image], seed: int) -> NDArray[np.uint8]:
-    batch = _varied_images(preset, images, torch.Generator().manual_seed(seed))
+    batch = _augmented_images(preset, images, torch.Generator().manual_seed(seed))
     return batch.round().byte().permute(0, 2, 3, 1).numpy()

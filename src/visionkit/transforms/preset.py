@@ -20,8 +20,8 @@ LARGEST_SIDE = 4096
 _RANDOM_CROP_MARGIN = 1.5
 # A JPEG reduced further while decoding would differ too much from one that is resized.
 _LEAST_DECODED = 128
-_VARIATION_LIMITS = {"shear": 45, "rotate": 180, "zoom": 0.9, "shift": 0.5, "light": 0.9}
-_VARIATIONS = ("random_crop", "mirror", *_VARIATION_LIMITS)
+_AUGMENTATION_LIMITS = {"shear": 45, "rotate": 180, "zoom": 0.9, "shift": 0.5, "light": 0.9}
+_AUGMENTATIONS = ("random_crop", "mirror", *_AUGMENTATION_LIMITS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +72,7 @@ class Preset:
             raise SettingsError(f"resample must be 'bicubic' or 'bilinear', not {self.resample!r}.")
         if any(len(values or [0]) not in (1, 3) for values in (self.mean, self.std)) or 0 in (self.std or ()):
             raise SettingsError(f"mean and std take 1 or 3 numbers, and std no 0: got {self.mean}, {self.std}.")
-        for name, limit in _VARIATION_LIMITS.items():
+        for name, limit in _AUGMENTATION_LIMITS.items():
             if not 0 <= (getattr(self, name) or 0) <= limit:
                 raise SettingsError(f"{name} must be from 0 to {limit}, not {getattr(self, name)}.")
 
@@ -97,7 +97,7 @@ class Preset:
 
     def plain(self) -> Preset:
         """The same preparation, with no random variation."""
-        return replace(self, **dict.fromkeys(_VARIATIONS))
+        return replace(self, **dict.fromkeys(_AUGMENTATIONS))
 
     def preview(self, images: Sequence[Image.Image], seed: int = 0) -> NDArray[np.uint8]:
         """Pictures as training shows them to the network, before scaling: uint8 `N×H×W×C`."""
@@ -106,11 +106,11 @@ class Preset:
         return preview(self, images, seed)
 
     @property
-    def varies(self) -> bool:
-        return any(getattr(self, name) for name in _VARIATIONS)
+    def augments(self) -> bool:
+        return any(getattr(self, name) for name in _AUGMENTATIONS)
 
     @property
-    def leaves_variation_open(self) -> bool:
+    def leaves_augmentation_open(self) -> bool:
         return not self.random_crop and replace(self, random_crop=None) == self.plain()
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from visionkit.collecting.crawlers.markup import plain_text
-from visionkit.contracts.crawler import Candidate, Crawler, Search
+from visionkit.core.crawler import Candidate, Crawler, Search
 from visionkit.errors import CollectError, SettingsError
 
 PAGE_SIZE = 30

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from visionkit.collecting.crawlers.markup import plain_text
-from visionkit.contracts.crawler import Candidate, Crawler, Search
+from visionkit.core.crawler import Candidate, Crawler, Search
 
 # A token allows pages of 50, but those reach only 200 of the 240 results.
 PAGE_SIZE = 20

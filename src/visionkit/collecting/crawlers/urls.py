@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from visionkit.contracts.crawler import Candidate, Crawler, Search
-from visionkit.contracts.label_format import LabelSource
-from visionkit.data.labels.cells import SPACE, read_rows
+from visionkit.core.crawler import Candidate, Crawler, Search
+from visionkit.core.label_format import LabelSource
+from visionkit.data.formats.cells import SPACE, read_rows
 from visionkit.errors import DataError
 
 # The headers that may give each field of a candidate, best first.

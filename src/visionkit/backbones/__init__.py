@@ -1,0 +1,1 @@
+"""Frozen pretrained networks, which turn pictures into features."""

@@ -1,0 +1,93 @@
+"""Tables and `name label` lists."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from visionkit.base.text import some_of
+from visionkit.core.label_format import Entry, LabelSource
+from visionkit.data.formats.cells import SPACE, WORKBOOKS, plain_text, read_rows, separator_of
+from visionkit.data.formats.columns import Columns, find_columns, is_on
+from visionkit.data.names import has_picture_suffix, split_named
+from visionkit.errors import DataError
+
+_HEAD_ROWS = 300
+_REMARK = re.compile(r"(?i)#(\s|$)|```|(total|sum|合计|总计):?$")
+_OTHER_FILES = (".json", ".jsonl", ".xml", ".yaml", ".yml", ".xls", ".ods", ".tar", ".gz", ".7z", ".rar")
+
+
+def is_table(source: LabelSource) -> bool:
+    name = source.path.name.lower()
+    return source.path.is_file() and not has_picture_suffix(name) and not name.endswith(_OTHER_FILES)
+
+
+def is_list(source: LabelSource) -> bool:
+    return is_table(source) and source.path.suffix.lower() not in WORKBOOKS and separator_of(source) == SPACE
+
+
+def read_list(source: LabelSource) -> Iterator[Entry]:
+    return read_table(source, SPACE)
+
+
+def read_table(source: LabelSource, separator: str | None = None) -> Iterator[Entry]:
+    rows = read_rows(source, separator)
+    head = list(islice(rows, _HEAD_ROWS))
+    columns = find_columns(source, head) if head else None
+    if columns is None:
+        return
+    header = head[columns.start - 1][1] if columns.header else None
+    last = _last_column(columns)
+    for number, cells in chain(head[columns.start :], rows):
+        if cells == header or (_REMARK.match(cells[0]) and not any(map(has_picture_suffix, cells))):
+            continue  # The header comes again where two files were joined.
+        if source.labels_needed and any(cells[last:]):
+            raise DataError(
+                f"{source.path}, row {number}: it has more cells than the header ({some_of(cells, 8)}). "
+                "Put quotation marks round a cell that holds the separator."
+            )
+        cells += [""] * (columns.width - len(cells))
+        name, label = plain_text(cells[columns.picture]), _label(source, number, cells, columns)
+        if "\n" in name + label:
+            raise DataError(f"{source.path}, row {number}: a cell runs over several lines. Check its quotation marks.")
+        yield Entry(
+            name=name,
+            label=label or None,
+            row=number,
+            group=None if columns.group is None else cells[columns.group] or None,
+            split=None if columns.split is None else _split(source, number, cells[columns.split]),
+        )
+
+
+def _last_column(columns: Columns) -> int:
+    """Where a row must end. A cell beyond a label that comes last is most likely the rest of that label."""
+    header = columns.header
+    if header and columns.label is not None and header[columns.label] and not any(header[columns.label + 1 :]):
+        return max(columns.label, columns.picture) + 1
+    return columns.width
+
+
+def _label(source: LabelSource, number: int, cells: list[str], columns: Columns) -> str:
+    if columns.label is not None:
+        return plain_text(cells[columns.label])
+    if not columns.one_hot or columns.header is None:
+        return ""
+    marked = [at for at in columns.one_hot if is_on(cells[at]) is not False]
+    names = [columns.header[at] for at in marked]
+    if not all(is_on(cells[at]) for at in marked):
+        values = some_of(f"{columns.header[at]}={cells[at]}" for at in marked)
+        raise DataError(
+            f"{source.path}, row {number}: one-hot columns hold 0 or 1, not {values}. "
+            "If one column holds the labels, choose it with label_column= (--label-column)."
+        )
+    if len(marked) > 1:
+        raise DataError(
+            f"{source.path}, row {number}: it has a 1 under {some_of(names)}, and multi-label data is not "
+            "supported. Give each picture one class, or pick one column with label_column= (--label-column)."
+        )
+    return names[0] if names else ""
+
+
+def _split(source: LabelSource, number: int, cell: str) -> str:
+    if split := split_named(cell):
+        return split
+    raise DataError(f"{source.path}, row {number}: the split is {cell!r}. Write train, val or test.")

@@ -1,1 +1,0 @@
-"""Frozen pretrained features, and the head that is solved on them. Nothing here imports torch."""

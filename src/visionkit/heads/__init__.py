@@ -1,0 +1,1 @@
+"""From arrays of features to scores."""

@@ -1,0 +1,107 @@
+"""Write ONNX graphs as ordinary function calls."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from visionkit.runtime.onnx_model import OnnxModel
+from visionkit.transforms import Preset
+
+OPSET = 18
+IR_VERSION = 9
+FLOAT, UINT8, INT64 = TensorProto.FLOAT, TensorProto.UINT8, TensorProto.INT64
+
+Shape = Sequence[int | str]
+Operand = str | float | list[int] | NDArray[Any]
+
+
+def placeholder(name: str, array: NDArray[Any]) -> TensorProto:
+    """An initializer that has a weight's name, type and shape, and no data."""
+    tensor = TensorProto(name=name, dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(array.dtype))
+    tensor.data_location = TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value="weights")
+    return tensor
+
+
+class Graph:
+    """A graph under construction. A value is its name."""
+
+    def __init__(self) -> None:
+        self._model = helper.make_model(
+            helper.make_graph([], "visionkit", [], []),
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=IR_VERSION,
+            producer_name="visionkit",
+        )
+        self._weights: dict[str, NDArray[Any]] = {}
+
+    def input(self, name: str, element: int, shape: Shape) -> str:
+        self._model.graph.input.append(helper.make_tensor_value_info(name, element, shape))
+        return name
+
+    def output(self, name: str, value: str, shape: Shape, element: int = FLOAT) -> None:
+        self._model.graph.node.append(helper.make_node("Identity", [value], [name]))
+        self._model.graph.output.append(helper.make_tensor_value_info(name, element, shape))
+
+    def op(self, kind: str, *operands: Operand, **attributes: Any) -> str:
+        """Add a node. Arrays become weights; floats and lists of whole numbers become constants."""
+        return self.ops(kind, 1, *operands, **attributes)[0]
+
+    def ops(self, kind: str, count: int, *operands: Operand, **attributes: Any) -> list[str]:
+        """Add a node that has `count` results."""
+        results = [f"{kind}:{len(self._model.graph.node)}:{number}" for number in range(count)]
+        self._model.graph.node.append(helper.make_node(kind, [*map(self._name, operands)], results, **attributes))
+        return results
+
+    def scaled(self, pixels: str, preset: Preset) -> str:
+        """From a preset's uint8 `N×H×W×C` pixels to the float `N×C×H×W` input of a network."""
+        factor, offset = preset.scaling
+        x = self.op("Cast", self.op("Transpose", pixels, perm=[0, 3, 1, 2]), to=FLOAT)
+        return self.op("Add", self.op("Mul", x, factor), offset)
+
+    def resized(self, x: str, size: Operand, mode: str) -> str:
+        """`N×C×H×W` at another height and width, filtered as Pillow filters."""
+        # All four sizes are given, because ONNX Runtime's optimiser mishandles Resize's `axes`.
+        sizes = self.op("Concat", self.op("Shape", x, end=2), size, axis=0)
+        return self.op("Resize", x, "", "", sizes, mode=mode, antialias=1, exclude_outside=1, cubic_coeff_a=-0.5)
+
+    def unit_length(self, rows: str) -> str:
+        return self.op("Div", rows, self.op("Add", self.op("ReduceL2", rows, [1]), 1e-12))
+
+    def include(self, network: OnnxModel, value: str) -> dict[str, str]:
+        """Add a whole network that reads `value`, and return its outputs by name."""
+        prefix = f"{len(self._model.graph.node)}/"
+        inner = onnx.compose.add_prefix(onnx.load_from_string(network.graph), prefix).graph
+        self._model.graph.node.append(helper.make_node("Identity", [value], [inner.input[0].name]))
+        self._model.graph.node.extend(inner.node)
+        self._model.graph.initializer.extend(inner.initializer)
+        self._weights.update({prefix + name: array for name, array in network.weights.items()})
+        return {output.name.removeprefix(prefix): output.name for output in inner.output}
+
+    def network(self) -> OnnxModel:
+        return OnnxModel(self._model.SerializeToString(), dict(self._weights))
+
+    def standalone(self, metadata: Mapping[str, str]) -> bytes:
+        """An ordinary ONNX file, with the weights inside."""
+        model = onnx.load_from_string(self._model.SerializeToString())
+        for tensor in model.graph.initializer:
+            if tensor.name in self._weights:
+                tensor.CopyFrom(numpy_helper.from_array(self._weights[tensor.name], tensor.name))
+        helper.set_model_props(model, dict(metadata))
+        return bytes(model.SerializeToString())
+
+    def _name(self, operand: Operand) -> str:
+        if isinstance(operand, str):
+            return operand
+        name = f"weight:{len(self._model.graph.initializer)}"
+        if isinstance(operand, np.ndarray) and operand.ndim:
+            self._weights[name] = np.ascontiguousarray(operand)
+            self._model.graph.initializer.append(placeholder(name, operand))
+        else:
+            dtype = np.int64 if isinstance(operand, list) else getattr(operand, "dtype", np.float32)
+            self._model.graph.initializer.append(numpy_helper.from_array(np.array(operand, dtype), name))
+        return name

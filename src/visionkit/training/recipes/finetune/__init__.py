@@ -1,0 +1,1 @@
+"""The recipe that trains a torch network step by step."""

@@ -1,0 +1,100 @@
+"""Get a network and its pictures ready for the loop."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
+from torch import nn
+
+from visionkit import transforms
+from visionkit.data.reading import DecodedImages, read_pictures
+from visionkit.models.catalogue import TIMM
+from visionkit.models.split_frozen import cut_after_frozen
+from visionkit.training.balancing import class_weights
+from visionkit.training.context import FitContext
+from visionkit.training.recipes.finetune.batches import FrozenFront, OwnTransformBatches, PixelBatches, always_mirrored
+from visionkit.training.recipes.finetune.linear_probe import fit_last_layer, light_is_harmless, mirror_is_harmless
+from visionkit.training.recipes.finetune.split import Split
+from visionkit.training.recipes.finetune.trainable import TrainableModel
+from visionkit.transforms import Preset
+
+_FULL_AUGMENTATION_UP_TO = 1500
+
+
+@dataclass(frozen=True)
+class Setup:
+    fitted: DecodedImages
+    held: DecodedImages
+    preset: Preset | None
+    trained: nn.Module
+    """The network, or the part that follows its frozen layers where those run apart."""
+    train: Split
+    val: Split
+    probed: bool
+
+
+def set_up(context: FitContext, trainable: TrainableModel, device: str) -> Setup:
+    fitted, held = context.held_out(*context.read(trainable.preset))
+    if trainable.preset is None:
+        train, val = (
+            Split(
+                OwnTransformBatches(each, trainable.input_shape, device),
+                context.labels(each),
+                device,
+                context.processes,
+            )
+            for each in (fitted, held)
+        )
+        return Setup(
+            fitted, held, None, trainable.module, train, val, _probe(context, trainable, trainable.module, train)
+        )
+    preset = trainable.preset
+    if preset.random_crop and context.val is None:
+        held = read_pictures(held.dataset, preset.plain(), context.processes)
+    may_augment = preset.leaves_augmentation_open and context.settings.optimizer is None
+    if may_augment and context.settings.model is None and not (trainable.pretrained or context.earlier):
+        preset += _augmentation_from_scratch(fitted, context.labels(fitted))
+    front, trained = _cut(context, trainable, PixelBatches(fitted, preset, device, trainable.layout))
+
+    def side(pictures: DecodedImages, preset: Preset) -> Split:
+        pixels = PixelBatches(pictures, preset, device, trainable.layout)
+        return Split(front.batches(pixels) if front else pixels, context.labels(pictures), device, context.processes)
+
+    train = side(fitted, preset)
+    probed = _probe(context, trainable, trained, train)
+    if probed and may_augment:
+        mirroring = side(fitted, preset + transforms.mirror())
+        harmless = mirror_is_harmless(trained, train, replace(mirroring, batches=always_mirrored(mirroring.batches)))
+        train, preset = mirroring if harmless else train, preset + Preset(mirror=harmless)
+    return Setup(fitted, held, preset, trained, train, side(held, preset.plain()), probed)
+
+
+def _augmentation_from_scratch(pictures: DecodedImages, labels: NDArray[Any]) -> Preset:
+    """The preset for digits, and less of it for a large set, which has variety of its own."""
+    strength = min(1.0, math.sqrt(_FULL_AUGMENTATION_UP_TO / len(pictures)))
+    amounts = {name: round(value * strength, 3) for name, value in transforms.digits().to_dict().items() if value}
+    return Preset(**amounts) + Preset(mirror=False, light=None if light_is_harmless(pictures, labels) else 0)
+
+
+def _cut(context: FitContext, trainable: TrainableModel, pixels: PixelBatches) -> tuple[FrozenFront | None, nn.Module]:
+    """Running the frozen layers apart pays on a CPU."""
+    frozen = any(not parameter.requires_grad for parameter in trainable.module.parameters())
+    if (
+        frozen
+        and trainable.provider == TIMM
+        and pixels.device == "cpu"
+        and (parts := cut_after_frozen(trainable.module))
+    ):
+        return FrozenFront(parts[0], pixels, context.processes), parts[1]
+    return None, trainable.module
+
+
+def _probe(context: FitContext, trainable: TrainableModel, trained: nn.Module, train: Split) -> bool:
+    """Someone who names an optimiser wants to see it do all the learning."""
+    layers = [layer for layer in trainable.module.modules() if isinstance(layer, nn.Linear)]
+    if not (trainable.new_last_layer and context.settings.optimizer is None and layers):
+        return False
+    return fit_last_layer(
+        trained, layers[-1], train, class_weights(context.settings.balance, context.classes, train.labels)
+    )
