@@ -9,6 +9,7 @@ from data_files import encoded, put, scene
 from PIL import Image
 
 from visionkit.cli.dataset_options import dataset_options
+from visionkit.data.decode import Decoding
 from visionkit.data.opening import open_dataset
 from visionkit.errors import DataError
 
@@ -102,3 +103,10 @@ def test_command_line_options_reach_open_dataset(root):
     for names in ("0=no, 1=yes", "no,yes"):
         arguments = [str(root), "--names", names, "--classes", "yes,no", "--background", "red", "--no-decisions"]
         assert CliRunner().invoke(command, arguments).output == "(['yes', 'no'], (255, 0, 0))\n"
+
+
+def test_only_what_the_user_gave_overrides_another_decoding():
+    pictures, base = [np.full((4, 4), 900, np.uint16)], Decoding(background=(0, 0, 0), white_level=4095)
+    assert open_dataset(pictures).decoding_over(base) == base
+    assert open_dataset(pictures, background="white").decoding_over(base) == Decoding(white_level=4095)
+    assert open_dataset(pictures, white_level=255).subset([0]).decoding_over(base).white_level == 255

@@ -16,17 +16,18 @@ from PIL import Image
 from typing_extensions import TypeVar
 
 from visionkit.base.text import counted, some_of
-from visionkit.core.samples import ImageSource, Problem, Sample
+from visionkit.core.samples import Problem, Sample
 from visionkit.core.task import SINGLE_LABEL, Task
 from visionkit.data.bit_depth import LazyDecoding
-from visionkit.data.decode import Decoding, load_image
+from visionkit.data.decode import Decoding
 from visionkit.data.names import natural_order
+from visionkit.data.pixels import Colour
+from visionkit.data.reader import Loader, read_image
 from visionkit.data.splits import split_indices
 from visionkit.errors import DataError, ImageError
 
 Item = TypeVar("Item", covariant=True, default=NDArray[np.uint8])
 NewItem = TypeVar("NewItem")
-Loader = Callable[[Any], ImageSource]
 
 SPLITS = ("train", "val", "test")
 _SHOWN_PICTURES = 12
@@ -67,7 +68,8 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
         problems: Iterable[Problem] = (),
         kept: Iterable[str] = (),
         decisions_file: Path | None = None,
-        decoding: Decoding | None = None,
+        background: Colour | None = None,
+        white_level: int | None = None,
         loader: Loader | None = None,
         transform: Callable[[Image.Image], Item] | None = None,
         target_transform: Callable[[int], Any] | None = None,
@@ -91,7 +93,8 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
         self.transform = transform
         self.target_transform = target_transform
         self.origin = origin
-        self._decoding = LazyDecoding(decoding or Decoding(), () if loader else self.samples)
+        self._background, self._white_level = background, white_level
+        self._decoding = LazyDecoding(self.decoding_over(Decoding()), () if loader else self.samples)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -109,6 +112,13 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
     def decoding(self) -> Decoding:
         """The background, and the one range of the set's 16-bit pictures."""
         return self._decoding.get()
+
+    def decoding_over(self, base: Decoding) -> Decoding:
+        """`base`, such as a model's decoding, with the background and white level that this set was given."""
+        return Decoding(
+            background=base.background if self._background is None else self._background,
+            white_level=base.white_level if self._white_level is None else self._white_level,
+        )
 
     @property
     def task(self) -> Task:
@@ -135,14 +145,7 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
 
     def read(self, index: int, at_least: tuple[int, int] | None = None) -> Image.Image:
         """One picture as upright RGB, before any transform. `at_least` is as in `load_image`."""
-        sample, decoding = self.samples[index], self.decoding
-        source = sample.source
-        if self.loader is not None:
-            try:
-                source = self.loader(source if sample.path is None else str(sample.path))
-            except (OSError, ValueError) as error:
-                raise ImageError(f"{sample.name}: the loader failed ({error}).") from error
-        return load_image(source, background=decoding.background, white_level=decoding.white_level, at_least=at_least)
+        return read_image(self.samples[index].source, decoding=self.decoding, loader=self.loader, at_least=at_least)
 
     def subset(self, indices: Iterable[int], problems: Iterable[Problem] = ()) -> ImageDataset[Item]:
         """These samples, with the same classes and decoding, and with `problems` added."""

@@ -119,6 +119,10 @@ def deep_peak(source: ImageSource) -> int | None:
         return None if colour is None else int(colour.max())
 
 
+def place_of(source: ImageSource) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "Picture in memory"
+
+
 @contextmanager
 def _opened(source: ImageSource, white_level: int | None = None) -> Iterator[Image.Image]:
     """The picture with only its header read. Whatever goes wrong in the block becomes an ImageError."""
@@ -141,8 +145,7 @@ def _opened(source: ImageSource, white_level: int | None = None) -> Iterator[Ima
             reason = f"the file can't be opened ({error.strerror})"
         else:
             reason = f"the picture is damaged or cut short ({str(error) or type(error).__name__})"
-        place = os.fspath(source) if isinstance(source, str | os.PathLike) else "Picture in memory"
-        raise ImageError(f"{place}: {reason}.") from error
+        raise ImageError(f"{place_of(source)}: {reason}.") from error
 
 
 def _identify(file: IO[bytes]) -> ImageFile.ImageFile:

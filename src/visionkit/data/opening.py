@@ -14,14 +14,14 @@ from visionkit.base.files import StrPath
 from visionkit.base.text import counted
 from visionkit.core.label_format import LabelSource
 from visionkit.core.samples import ImageSource, Problem, Sample
-from visionkit.data.dataset import ImageDataset, Item, Loader
+from visionkit.data.dataset import ImageDataset, Item
 from visionkit.data.decisions import decided
-from visionkit.data.decode import Decoding
 from visionkit.data.formats.folders import matches
 from visionkit.data.labelling import Groups, Names, grouped, mention_lookalikes, name_table, one_each, renamed, settled
 from visionkit.data.listing import LAYOUTS, Listed, list_source, located
 from visionkit.data.names import composed, natural_order
-from visionkit.data.pixels import WHITE, Colour
+from visionkit.data.pixels import Colour
+from visionkit.data.reader import Loader
 from visionkit.errors import DataError, ImageError, SettingsError
 
 
@@ -41,7 +41,7 @@ def open_dataset(
     names: Names | None = None,
     group: Groups | None = None,
     decisions: StrPath | Literal[False] | None = None,
-    background: Colour | str = WHITE,
+    background: Colour | str | None = None,
     white_level: int | None = None,
     loader: Loader | None = None,
     transform: Callable[[Image.Image], Item] | None = None,
@@ -66,7 +66,7 @@ def open_dataset(
             from each name, a function of the name, or one value for each picture.
         decisions: A file saved from the page of `check`. Unless given, a `visionkit-decisions.json` in the
             folder, or beside the label file or zip, is applied. False applies none.
-        background: The colour behind transparent parts: `(red, green, blue)`, or a name.
+        background: The colour behind transparent parts: `(red, green, blue)`, or a name. White unless given.
         white_level: The value that is white in 16-bit pictures. Measured over the set unless given.
         loader: Your own function from a path to a Pillow image or an array, in place of the decoder.
         transform: Applied to each Pillow image when the dataset is indexed.
@@ -110,7 +110,8 @@ def open_dataset(
         problems=[*(row for row in listed if isinstance(row, Problem)), *left_out],
         kept=kept,
         decisions_file=Path(decisions).absolute() if decisions else None,
-        decoding=Decoding(background=_colour(background), white_level=white_level),
+        background=_colour(background),
+        white_level=white_level,
         loader=loader,
         transform=transform,
         target_transform=target_transform,
@@ -193,7 +194,7 @@ def _class_order(samples: list[Sample], classes: Sequence[str] | None, names: di
     return [name for name in dict.fromkeys([*names.values(), *natural_order(found)]) if name in found]
 
 
-def _colour(colour: Colour | str) -> Colour:
+def _colour(colour: Colour | str | None) -> Colour | None:
     if not isinstance(colour, str):
         return colour
     try:
