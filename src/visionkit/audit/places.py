@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from visionkit.base import outputs
 from visionkit.base.files import cache_folder
 from visionkit.core.samples import Sample
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.decisions import DECISIONS_FILE, Decision, read_decisions
 from visionkit.data.names import composed
-from visionkit.errors import DataError, StorageError
-from visionkit.pages.check import is_review_page
+from visionkit.errors import DataError
+from visionkit.pages.check import REVIEW_PAGE
 
 PAGE_FILE = "visionkit-check.html"
 
@@ -52,21 +53,18 @@ def default_page(dataset: ImageDataset[Any]) -> Path:
         folders.add(origin)
     with suppress(ValueError):  # There are no files, or they are on several drives.
         folders.add(Path(os.path.commonpath(folders)))
-    among_pictures = any(here.is_relative_to(folder.resolve()) for folder in folders)
+    among_pictures = any(outputs.is_inside(here, folder) for folder in folders)
     if among_pictures or _is_taken(here / PAGE_FILE) or not os.access(here, os.W_OK):
         return cache_folder() / PAGE_FILE
     return here / PAGE_FILE
 
 
 def require_free(page: Path) -> None:
-    if _is_taken(page):
-        raise StorageError(
-            f"{page} exists, and is not a page of `visionkit check`. Name another file with --page (page=)."
-        )
+    outputs.require_free(page, REVIEW_PAGE)
 
 
 def _is_taken(page: Path) -> bool:
-    return os.path.lexists(page) and not is_review_page(page)
+    return os.path.lexists(page) and not outputs.is_replaceable(page, REVIEW_PAGE)
 
 
 def _origin(dataset: ImageDataset[Any]) -> Path | None:

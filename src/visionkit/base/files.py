@@ -1,6 +1,7 @@
 """The one atomic writer, and where the cache lives."""
 
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,11 +13,22 @@ from visionkit.errors import StorageError
 
 StrPath = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
+_RENAME_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 
 
 def cache_folder() -> Path:
     """`VISIONKIT_CACHE`, or else the platform's cache folder. It may not exist yet."""
     return Path(os.environ.get("VISIONKIT_CACHE") or platformdirs.user_cache_dir("visionkit", False))
+
+
+def rename(source: StrPath, target: StrPath) -> None:
+    """`os.replace`, tried for two seconds: on Windows a virus scanner or indexer holds new files for a moment."""
+    for pause in _RENAME_PAUSES:
+        with suppress(PermissionError):
+            Path(source).replace(target)
+            return
+        time.sleep(pause)
+    Path(source).replace(target)
 
 
 @contextmanager
@@ -33,7 +45,7 @@ def replacing(path: StrPath, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             with partial.open("r+b") as file:
                 os.fsync(file.fileno())
-        partial.replace(target)
+        rename(partial, target)
     except OSError as error:
         raise StorageError(f"Can't write {target}: {error.strerror or error}.") from error
     finally:

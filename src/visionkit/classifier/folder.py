@@ -15,10 +15,12 @@ from typing import Any
 import safetensors
 import safetensors.numpy
 
+from visionkit.base import outputs
 from visionkit.base.files import PARTIAL_SUFFIX, write_file
 from visionkit.base.text import some_of
 from visionkit.classifier.card import Card
 from visionkit.errors import ModelError, StorageError
+from visionkit.pages.report import TRAINING_REPORT
 from visionkit.runtime.onnx_model import Weights
 
 FORMAT_VERSION = 1
@@ -26,6 +28,7 @@ CARD_FILE = "visionkit.json"
 RUN_FILE = "run.json"
 REPORT_FILE = "report.html"
 _PART = re.compile(r"[a-z]+-([0-9a-f]{8})\.(?:onnx|safetensors)")
+_PARTIAL = re.compile(rf"\.[0-9a-f]{{32}}{re.escape(PARTIAL_SUFFIX)}")
 _LEFT_BY_A_FILE_MANAGER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 Parts = Mapping[str, bytes | Weights]
@@ -33,15 +36,18 @@ Parts = Mapping[str, bytes | Weights]
 
 
 def require_free(folder: Path, *, overwrite: bool) -> None:
-    """Refuse a folder that holds anything of value, unless asked to write there."""
-    if folder.exists() and not folder.is_dir():
-        raise StorageError(f"{folder} is a file. A model is saved as a folder: choose another name.")
+    """Refuse a folder that holds anything of value, unless asked to write there. Even then only a model is replaced."""
+    outputs.require_writable(folder)
+    if (folder / CARD_FILE).exists() and not _is_card(folder / CARD_FILE):
+        raise StorageError(
+            f"{folder / CARD_FILE} is not a model's description. Choose another folder, or move it away."
+        )
     if overwrite or not folder.exists():
         return
     advice = "Choose another folder, or pass --overwrite (overwrite=True)."
     if (folder / CARD_FILE).exists():
         raise StorageError(f"{folder} already holds a model. {advice}")
-    if others := [path.name for path in folder.iterdir() if not _is_litter(path.name)]:
+    if others := [path.name for path in folder.iterdir() if not _is_litter(path)]:
         raise StorageError(f"{folder} is not empty: it holds {some_of(others, 3)}. {advice}")
 
 
@@ -54,9 +60,15 @@ def write_folder(folder: Path, card: Card, parts: Parts) -> None:
     description = {"format_version": FORMAT_VERSION, "files": names} | card.to_dict()
     write_file(folder / CARD_FILE, json.dumps(description, indent=1))
     for path in folder.iterdir():
-        if _is_ours(path.name) and path.name not in names.values():
+        if path.name not in names.values() and _is_ours(path):
             with suppress(OSError):
                 path.unlink()
+
+
+def remove_report(folder: Path) -> None:
+    """A training report describes the model that was there before. Any other file of its name stays."""
+    if outputs.is_replaceable(folder / REPORT_FILE, TRAINING_REPORT):
+        (folder / REPORT_FILE).unlink()
 
 
 def read_folder(folder: Path, roles: set[str]) -> tuple[Card, dict[str, Any]]:
@@ -96,12 +108,24 @@ def _read_inside(folder: Path, name: str) -> bytes:
     return path.read_bytes()
 
 
-def _is_ours(name: str) -> bool:
-    return bool(_PART.fullmatch(name)) or (name.startswith(".") and name.endswith(PARTIAL_SUFFIX))
+def _is_card(path: Path) -> bool:
+    """It may be damaged or cut short."""
+    with suppress(OSError):
+        content = path.read_bytes()
+        return not content or (b'"format_version"' in content and b'"files"' in content)
+    return False
 
 
-def _is_litter(name: str) -> bool:
-    return _is_ours(name) or name in _LEFT_BY_A_FILE_MANAGER
+def _is_ours(path: Path) -> bool:
+    """The checksum tells a model's file from the user's own `model-20240131.onnx`."""
+    if named := _PART.fullmatch(path.name):
+        with suppress(OSError):
+            return zlib.crc32(path.read_bytes()) == int(named[1], 16)
+    return bool(_PARTIAL.fullmatch(path.name))
+
+
+def _is_litter(path: Path) -> bool:
+    return path.name in _LEFT_BY_A_FILE_MANAGER or _is_ours(path)
 
 
 def _not_a_model(folder: Path) -> str:

@@ -19,7 +19,7 @@ from visionkit.base.progress import progress_bar
 from visionkit.base.threads import chunks, core_count, map_in_threads
 from visionkit.classifier.card import Card
 from visionkit.classifier.explaining import Explanation, explain
-from visionkit.classifier.folder import CARD_FILE, REPORT_FILE, Parts, read_folder, require_free, write_folder
+from visionkit.classifier.folder import Parts, read_folder, remove_report, require_free, write_folder
 from visionkit.classifier.inputs import Input, Preparer, Sources, inputs_of
 from visionkit.classifier.predictions import Prediction, Predictions
 from visionkit.errors import ImageError, ModelError, SettingsError
@@ -124,10 +124,8 @@ class Classifier:
         path = Path(folder)
         if is_rank_zero():
             require_free(path, overwrite=overwrite)
-            replaces_a_model = (path / CARD_FILE).exists()
             write_folder(path, self.card, self.parts)
-            if replaces_a_model:
-                (path / REPORT_FILE).unlink(missing_ok=True)
+            remove_report(path)
         return path
 
     def export(

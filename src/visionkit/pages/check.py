@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from visionkit.base.files import write_file
-from visionkit.pages.render import render
+from visionkit.base.outputs import write_output
+from visionkit.pages.render import page_kind, render
 
 _MARK = "visionkit review page, format 1"
-_MARK_WITHIN = 65_536
+REVIEW_PAGE = page_kind("a page of `visionkit check`", _MARK)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,13 +71,4 @@ def write_page(
         folder=folder,
         script_data=script_data,
     )
-    write_file(path, page)
-
-
-def is_review_page(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            start = file.read(_MARK_WITHIN)
-    except OSError:
-        return False
-    return start.startswith(b"<!doctype html>") and _MARK.encode() in start
+    write_output(path, REVIEW_PAGE, page)

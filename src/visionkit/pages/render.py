@@ -8,15 +8,26 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from PIL import Image
 
+from visionkit.base.outputs import OutputKind
 from visionkit.base.text import counted, printable
 from visionkit.shapes import size_within
 
 THUMBNAIL_SIDE = 224
+_BRAND = b'<p class="brand">visionkit</p>'
 
 
 def render(template: str, /, **values: object) -> str:
     """Fill a file of `templates/`, with the filters `percent`, `thousands`, `counted` and `thumbnail`."""
     return _environment().get_template(template).render(values)
+
+
+def page_kind(name: str, mark: str) -> OutputKind:
+    """The pages that hold `mark`."""
+
+    def recognises(content: bytes) -> bool:
+        return content.startswith(b"<!doctype html>") and _BRAND in content and mark.encode() in content
+
+    return OutputKind(name, (".html", ".htm"), recognises)
 
 
 def shrunk(image: Image.Image, side: int = THUMBNAIL_SIDE) -> Image.Image:

@@ -11,15 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from visionkit.base.files import StrPath, write_file
+from visionkit.base.files import StrPath
+from visionkit.base.outputs import write_output
 from visionkit.pages.charts import coverage_chart, history_charts
-from visionkit.pages.render import render, shrunk
+from visionkit.pages.render import page_kind, render, shrunk
 
 if TYPE_CHECKING:
     from visionkit.metrics.evaluation import Evaluation
     from visionkit.metrics.history import History
 
 Heat = NDArray[np.floating[Any]]
+
+TRAINING_REPORT = page_kind("a training report", "<h1>Training report</h1>")
+EVALUATION_REPORT = page_kind("an evaluation report", "<h1>Evaluation</h1>")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -85,7 +89,7 @@ def write_report(
         coverage=coverage_chart(evaluation) if evaluation else None,
         mistakes=[(each, _views(each)) for each in mistakes],
     )
-    return write_file(path, page, durable=False)
+    return write_output(path, TRAINING_REPORT if title == "Training report" else EVALUATION_REPORT, page)
 
 
 def _views(mistake: Mistake) -> dict[str, Image.Image]:
