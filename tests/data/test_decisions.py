@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 
 import pytest
 from data_files import labels_of, put, write
@@ -54,4 +56,51 @@ def test_names_that_two_folders_share_are_decided_only_on_request(tmp_path, caps
 def test_a_damaged_file_is_an_error(tmp_path, text, message):
     write(put(tmp_path, "cat/1.jpg") / DECISIONS_FILE, text)
     with pytest.raises(DataError, match=message):
+        open_dataset(tmp_path)
+
+
+@pytest.fixture
+def splits(tmp_path):
+    root = tmp_path / "sp"
+    for split in ("train", "test"):
+        put(root, f"{split}/cat/1.jpg", f"{split}/cat/2.jpg", f"{split}/dog/1.jpg")
+    return root
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_decisions_about_a_set_apply_to_its_parts(splits, named):
+    path = save(splits, ("test/cat/1.jpg", "drop"), ("test/dog/1.jpg", "keep"))
+    options = {"decisions": path.rename(splits.parent / "d.json")} if named else {}
+    test = open_dataset(splits / "test", **options)
+    assert (list(labels_of(test)), test.kept) == (["cat/2.jpg", "dog/1.jpg"], {"dog/1.jpg"})
+    assert len(open_dataset(splits / "train", **options)) == 3
+    ids = write(splits / "test/ids.csv", "id,label\ncat/1,cat\ncat/2,cat")
+    assert list(labels_of(open_dataset(ids, **options))) == ["cat/2"]
+
+
+def test_decisions_about_a_part_apply_to_it_alone(splits):
+    path = save(splits / "train", ("cat/1.jpg", "drop"))
+    assert [name for name in labels_of(open_dataset(splits)) if name.endswith("cat/1.jpg")] == ["test/cat/1.jpg"]
+    assert len(open_dataset(splits / "test")) == 3
+    with pytest.raises(DataError, match="for other data"):
+        open_dataset(splits / "test", decisions=path)
+
+
+def test_decisions_beside_a_zip(splits):
+    archive = shutil.make_archive(splits.parent / "zips/sp", "zip", splits)
+    save(splits.parent / "zips", ("test/cat/1.jpg", "drop"))
+    assert (len(open_dataset(archive)), len(open_dataset(f"{archive}/test"))) == (5, 2)
+    _, test = (shutil.make_archive(splits.parent / "zips" / each, "zip", splits / each) for each in ("train", "test"))
+    save(splits.parent / "zips", ("cat/1.jpg", "drop"))
+    assert len(open_dataset(test)) == 3
+
+
+@pytest.mark.parametrize("ending", [" (1).json", "(2).json", "-2.json", " copy.json", ".json.txt"])
+def test_a_file_that_a_browser_renamed_is_used_or_named(tmp_path, ending):
+    put(tmp_path, "cat/1.jpg", "cat/2.jpg", "dog/1.jpg")
+    path = save(tmp_path, ("cat/1.jpg", "drop")).rename(tmp_path / f"visionkit-decisions{ending}")
+    data = open_dataset(tmp_path)
+    assert (len(data), data.decisions_file) == (2, path)
+    save(tmp_path, ("cat/2.jpg", "drop"))
+    with pytest.raises(DataError, match=re.escape(path.name)):
         open_dataset(tmp_path)

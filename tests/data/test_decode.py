@@ -141,7 +141,7 @@ def test_every_kind_of_source_gives_the_same_picture(tmp_path):
 
 
 def test_decoding_and_listing_import_nothing_heavy():
-    code = "import sys, visionkit.data.opening; print({'torch', 'pi_heif', 'openpyxl'} & set(sys.modules))"
+    code = "import sys, visionkit.data.opening; print({'torch', 'pillow_heif', 'openpyxl'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -24,10 +24,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "format": {"metavar": "NAME", "help": "The label format, if it is not detected. See `visionkit plugins`."},
     "images": {"metavar": "DIR", "help": "The folder of the pictures that a label file lists."},
     "encoding": {"metavar": "NAME", "help": "Of a label file or a zip's names, such as gbk. Default: UTF-8."},
-    "picture_column": {"metavar": "NAME", "help": "The column that names the pictures."},
-    "label_column": {"metavar": "NAME", "help": "The column that holds the labels."},
+    "picture_column": {"metavar": "NAME", "help": "The column that names the pictures, or its number from 1."},
+    "label_column": {"metavar": "NAME", "help": "The column that holds the labels, or its number from 1."},
     "sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
-    "group": {"metavar": "COLUMN", "help": "Keep groups on one side of a split: a column, or a name pattern."},
+    "group": {"metavar": "COLUMN", "help": "Keep each group in one split: a column, or a name pattern."},
     "pattern": {"metavar": "REGEX", "help": "Take each label from the file name, as the first (group)."},
     "characters": {"type": click.IntRange(1), "metavar": "N", "help": "Per line, for display-digits labels."},
     "classes": {"callback": _list, "metavar": "A,B", "help": "The classes, in output order."},
@@ -45,6 +45,8 @@ def dataset_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def gathered(*arguments: Any, no_decisions: bool, **options: Any) -> Any:
         dataset = {name: value for name in _OPTIONS if (value := options.pop(name)) is not None}
         if no_decisions:
+            if "decisions" in dataset:
+                raise click.UsageError("Give --decisions or --no-decisions, not both.")
             dataset["decisions"] = False
         return command(*arguments, dataset=dataset, **options)
 

@@ -19,7 +19,7 @@ class Entry:
             beside the label file.
         label: The class name, as text; None for a picture without a label.
         row: The line of the label file, from 1, for messages.
-        group: Pictures of one group stay on one side of a split.
+        group: Pictures of one group stay in one split.
         split: `"train"`, `"val"` or `"test"`, if the source says.
     """
 

@@ -27,7 +27,7 @@ class Sample:
         label: The class name; None if it has no label.
         name: A stable name with forward slashes: as listed, or relative to the dataset's folder.
         split: `"train"`, `"val"` or `"test"`, if the layout says.
-        group: Pictures of one group stay on one side of a split.
+        group: Pictures of one group stay in one split.
         row: The line of the label file that lists it.
         picture: The picture itself, if it is in memory.
     """
@@ -56,7 +56,8 @@ class Problem:
     Attributes:
         name: The picture's name, as in `Sample.name`.
         kind: `"missing"`, `"ambiguous"` (several files fit), `"unreadable"`, `"unlabelled"`,
-            `"conflict"` (it has two labels), `"repeated"` (listed again) or `"stray"` (outside every split).
+            `"conflict"` (it has two labels), `"repeated"` (listed again) or `"stray"` (outside every split,
+            a mask, or in a second copy of the set).
         reason: The cause, with the label file and row if there is one.
         path: The file, if it exists.
         row: The line of the label file that lists it.

@@ -12,7 +12,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from visionkit.base.files import PARTIAL_SUFFIX, cache_folder
+from visionkit.base.files import PARTIAL_SUFFIX, cache_folder, rename
 from visionkit.base.progress import progress_bar
 from visionkit.data.names import is_junk
 from visionkit.data.walk import children, is_folder
@@ -23,6 +23,7 @@ MAX_UNPACKED_BYTES = 50_000_000_000
 MAX_EXPANSION = 200
 _SMALL_BYTES = 100_000_000  # Below this, any expansion is harmless.
 _MAX_READ_BYTES = 128_000_000
+_UNFINISHED = ".unfinished"
 _MEMBER_MARK = b"PK\x01\x02"
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
@@ -47,7 +48,7 @@ def unpacked(path: Path, encoding: str | None) -> Path:
             members = [member for member in archive.infolist() if _is_wanted(member)]
             contents = ascii([(member.filename, member.CRC, member.file_size) for member in members])
             folder = cache_folder() / "archives" / hashlib.sha256(contents.encode()).hexdigest()[:20]
-            if not folder.is_dir():
+            if not _is_whole(folder):
                 _unpack(path, archive, members, folder)
             with suppress(OSError):
                 os.utime(folder)  # The cache drops what was used longest ago.
@@ -93,7 +94,7 @@ def _unpack(path: Path, archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]
         if size > shutil.disk_usage(folder.parent).free:
             raise OSError(f"it needs {size:,} bytes, and the disk has less")
         with (
-            tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", folder.parent) as partial,
+            tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", folder.parent, ignore_cleanup_errors=True) as partial,
             progress_bar(f"Unpacking {path.name}", len(members), "files") as bar,
         ):
             content = Path(partial, "content")
@@ -102,10 +103,25 @@ def _unpack(path: Path, archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]
                 member.filename = "/".join(_parts(member))
                 archive.extract(member, content)
                 bar.update()
-            with suppress(OSError):  # Another process may have finished first.
-                content.rename(folder)
+            _move_into_place(content, folder)
     except OSError as error:
         raise StorageError(
             f"Can't unpack {path} into {folder.parent}: {error.strerror or error}. "
             "Unpack it yourself, or set VISIONKIT_CACHE to another place."
         ) from error
+
+
+def _move_into_place(content: Path, folder: Path) -> None:
+    try:
+        rename(content, folder)
+    except OSError:
+        if _is_whole(folder):
+            return  # Another process finished first.
+        # A virus scanner can hold a large folder for minutes, and still lets it be copied.
+        (folder / _UNFINISHED).mkdir(parents=True, exist_ok=True)
+        shutil.copytree(content, folder, dirs_exist_ok=True)
+        (folder / _UNFINISHED).rmdir()
+
+
+def _is_whole(folder: Path) -> bool:
+    return folder.is_dir() and not (folder / _UNFINISHED).exists()

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Sequence
 
+from visionkit.base.progress import say
+from visionkit.base.text import some_of
 from visionkit.base.threads import map_in_threads
 from visionkit.core.samples import Sample
 from visionkit.data.decode import Decoding, deep_peak
@@ -10,6 +12,8 @@ from visionkit.errors import ImageError
 
 _USUAL_WHITES = (255, 1023, 4095, 16383)
 _PROBES = 128
+_PICTURES_PER_OUTLIER = 50
+_FEWEST_WITH_OUTLIER = 4
 _measuring = threading.Lock()
 
 
@@ -30,16 +34,23 @@ class LazyDecoding:
 
 
 def _white_level(samples: Sequence[Sample]) -> int | None:
-    """The smallest usual range that holds the set's brightest pixel. A few headers rule most sets out."""
+    """The smallest usual range that holds the set, but for a few odd pictures. A few headers rule most sets out."""
     possible = [sample for sample in samples if not sample.name.lower().endswith((".jpg", ".jpeg"))]
     if all(_peak(sample) is None for sample in possible[:: len(possible) // _PROBES + 1]):
         return None
-    brightest = 0
-    for peak in map_in_threads(_peak, possible):
-        brightest = max(brightest, peak or 0)
-        if brightest > _USUAL_WHITES[-1]:
+    spared = max(len(possible) >= _FEWEST_WITH_OUTLIER, len(possible) // _PICTURES_PER_OUTLIER)
+    peaks, beyond = [], 0
+    for sample, peak in zip(possible, map_in_threads(_peak, possible), strict=True):
+        if peak is not None:
+            peaks.append((peak, sample.name))
+            beyond += peak > _USUAL_WHITES[-1]
+        if beyond > spared:
             return None
-    return next(white for white in _USUAL_WHITES if brightest <= white)
+    brightest, _ = sorted(peaks)[-1 - spared if len(peaks) >= _FEWEST_WITH_OUTLIER * spared else -1]
+    white = next((white for white in _USUAL_WHITES if brightest <= white), None)
+    if white and (odd := [name for peak, name in peaks if peak > white]):
+        say(f"White is {white:,} in this set. {some_of(odd)} has higher values, which become white (--white-level).")
+    return white
 
 
 def _peak(sample: Sample) -> int | None:

@@ -1,6 +1,6 @@
-"""Work done on a picture, kept between runs.
+"""What is computed for a picture, kept between runs.
 
-An entry's key is the picture's content and a description of the work, so it can't go stale. The cache is only
+An entry's key is the picture's content and a description of the step, so it can't go stale. The cache is only
 ever a short cut: an entry that is damaged, gone or can't be written is computed again.
 """
 
@@ -53,15 +53,15 @@ class CachedStep:
 
 
 def cached_rows(
-    work: CachedStep, keys: Sequence[str], processes: ProcessGroup = SINGLE_PROCESS
+    step: CachedStep, keys: Sequence[str], processes: ProcessGroup = SINGLE_PROCESS
 ) -> tuple[Rows, dict[int, str]]:
-    """A row for each key, and why any failed. The team shares what the cache lacks, and all get every row."""
-    rows = Rows(len(keys), work.dtype)
-    shelf = _Shelf(work, len(keys))
+    """A row for each key, and why any failed. The processes share what the cache lacks, and all get every row."""
+    rows = Rows(len(keys), step.dtype)
+    shelf = _Shelf(step, len(keys))
     lacking = shelf.read_into(rows, keys)
     missing = sorted(set().union(*processes.gather(lacking)))
     failures: dict[int, str] = {}
-    shard_rows = min(_SHARD_ROWS, max(4 * work.batch, _SHARD_BYTES // work.dtype.itemsize))
+    shard_rows = min(_SHARD_ROWS, max(4 * step.batch, _SHARD_BYTES // step.dtype.itemsize))
 
     def keep(positions: list[int], batches: list[NDArray[Any]], reasons: dict[int, str]) -> None:
         if positions:
@@ -70,11 +70,11 @@ def cached_rows(
             shelf.write(["" if at in reasons else keys[at] for at in positions], values)
 
     # A shard is stored while the next is computed.
-    with progress_bar(work.title, len(missing)) as bar, ThreadPoolExecutor(1) as keeper:
+    with progress_bar(step.title, len(missing)) as bar, ThreadPoolExecutor(1) as keeper:
         storing: list[Future[None]] = []
         for together in chunks(missing, shard_rows * processes.size):
             mine, done, failed = together[processes.share(len(together))], [], {}
-            for batch, reasons in map_in_threads(work.compute, chunks(mine, work.batch), threads=work.threads):
+            for batch, reasons in map_in_threads(step.compute, chunks(mine, step.batch), threads=step.threads):
                 done.append(batch)
                 failed.update(reasons)
                 bar.update(len(batch) * processes.size)
@@ -91,13 +91,13 @@ def cached_rows(
 
 
 class _Shelf:
-    """The entries of one kind of work, in shards. A shard is a zip file, so it carries its own checksum."""
+    """The entries of one step, in shards. A shard is a zip file, so it carries its own checksum."""
 
-    def __init__(self, work: CachedStep, count: int) -> None:
-        identity = json.dumps([work.identity, str(work.dtype)], sort_keys=True)
+    def __init__(self, step: CachedStep, count: int) -> None:
+        identity = json.dumps([step.identity, str(step.dtype)], sort_keys=True)
         self._folder = cache_folder() / "rows" / hashlib.sha256(identity.encode()).hexdigest()[:24]
-        self._readable = work.identity is not None
-        self._writable = self._readable and count * work.dtype.itemsize <= cache_cap()
+        self._readable = step.identity is not None
+        self._writable = self._readable and count * step.dtype.itemsize <= cache_cap()
 
     def read_into(self, rows: Rows, keys: Sequence[str]) -> list[int]:
         """Fill the rows that the shelf has, and return the positions of the others."""

@@ -20,10 +20,12 @@ from visionkit.core.samples import Problem, Sample
 from visionkit.core.task import SINGLE_LABEL, Task
 from visionkit.data.bit_depth import LazyDecoding
 from visionkit.data.decode import Decoding
+from visionkit.data.duplicates import copy_groups
 from visionkit.data.names import natural_order
 from visionkit.data.pixels import Colour
 from visionkit.data.reader import Loader, read_image
-from visionkit.data.splits import split_indices
+from visionkit.data.screening import screen
+from visionkit.data.splits import join_groups, split_indices
 from visionkit.errors import DataError, ImageError
 
 Item = TypeVar("Item", covariant=True, default=NDArray[np.uint8])
@@ -53,7 +55,7 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
         classes: The class names, in output order.
         problems: What was left out so far, and why. `readable()` adds the files that don't decode.
         kept: The names that a decisions file marks as reviewed and right.
-        decisions_file: That file, if it was given by name.
+        decisions_file: That file, if it was given by name or a browser renamed it.
         loader: Your own function from a path to a picture, used in place of the decoder.
         transform: Applied to each Pillow image.
         target_transform: Applied to each class index.
@@ -177,26 +179,24 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
 
     def readable(self) -> ImageDataset[Item]:
         """Decode everything once, and move what is unreadable or in conflict to `problems`."""
-        from visionkit.data.reading import read_pictures
-
-        usable: ImageDataset[Any] = read_pictures(self).dataset
-        return usable
+        found = screen(self)
+        return self.subset(found.usable, found.problems)
 
     def split(self, held_out: float | int, *, seed: int = 0) -> tuple[ImageDataset[Item], ImageDataset[Item]]:
         """Split the readable pictures into `(rest, held_out)`, class by class.
 
-        Copies of a picture, and pictures of one group, stay on one side. The result depends on the
+        Copies of a picture, and pictures of one group, stay together. The result depends on the
         pictures' content and the seed, not on their names or order. The layout's own splits are pooled.
 
         Args:
             held_out: A fraction between 0 and 1, or a number of pictures.
             seed: Another seed gives another split.
         """
-        from visionkit.data.reading import read_pictures
-
-        pictures = read_pictures(self)
-        usable: ImageDataset[Any] = pictures.dataset.pooled()
-        rest, held = split_indices(self.task.strata(usable.labels), pictures.groups, pictures.digests, held_out, seed)
+        found = screen(self)
+        usable = self.subset(found.usable, found.problems).pooled()
+        copies = copy_groups(found.rows.take("fingerprint", found.usable), found.rows.take("size", found.usable))
+        groups = join_groups(copies, [sample.group for sample in usable.samples])
+        rest, held = split_indices(self.task.strata(usable.labels), groups, found.digests, held_out, seed)
         if not len(held):
             raise DataError(
                 f"Nothing can be held out of {self.origin}: that would take a class's only picture, or only "

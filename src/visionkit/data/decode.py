@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -16,13 +16,16 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from visionkit.core.samples import ImageSource
-from visionkit.data.pixels import WHITE, Colour, array_of, eight_bit, flattened, image_of
+from visionkit.data.pixels import WHITE, Colour, array_of, eight_bit, flattened, image_of, in_srgb, peak_of
 from visionkit.errors import ImageError, SettingsError
 
 MAX_PIXELS = 250_000_000
 
 # Pillow's readers, commonest first. Those that run other programs, such as EPS, are left out.
 _READERS = ("Jpeg", "Png", "WebP", "Bmp", "Gif", "Tiff", "Ppm", "Jpeg2K", "Psd", "Avif")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1")
+_BANDS_TAG = 277
+_MOST_BANDS = 5  # CMYK with transparency
 _ORIENTATION_TAG = 0x0112
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -89,8 +92,9 @@ def load_image(
         deep_colour = _deep_colour(source, image) if white_level and ours else None
         image.load()
         orientation = _orientation(image)  # After loading, which turns a TIFF by itself.
+        profile = image.info.get("icc_profile")
         image = eight_bit(image, white_level) if deep_colour is None else image_of(deep_colour, white_level)
-        image = flattened(image, background)
+        image = flattened(in_srgb(image, profile if isinstance(profile, bytes) else None), background)
         if orientation in _TURNS:
             image = image.transpose(_TURNS[orientation])
         # A plain image that shares the pixels: no file, later frames or orientation tag come along.
@@ -108,15 +112,15 @@ def picture_size(source: ImageSource) -> tuple[int, int]:
 
 
 def deep_peak(source: ImageSource) -> int | None:
-    """The highest value in a 16-bit picture. None, from the header alone, for any other picture."""
+    """A 16-bit picture's highest value, hot pixels aside. None, from the header alone, for any other picture."""
     if not isinstance(source, str | os.PathLike | bytes | Image.Image):
         pixels = array_of(source)
-        return int(pixels.max()) if pixels.dtype == np.uint16 else None
+        return peak_of(pixels) if pixels.dtype == np.uint16 else None
     with _opened(source) as image:
         if image.mode.startswith("I"):
-            return int(np.asarray(image).max())
+            return peak_of(np.asarray(image))
         colour = None if image is source else _deep_colour(source, image)
-        return None if colour is None else int(colour.max())
+        return None if colour is None else peak_of(colour)
 
 
 def place_of(source: ImageSource) -> str:
@@ -139,6 +143,11 @@ def _opened(source: ImageSource, white_level: int | None = None) -> Iterator[Ima
     except Exception as error:  # Decoders raise nearly every kind on damaged files.
         if isinstance(error, ImageError):
             reason = str(error)
+        elif isinstance(error, Image.DecompressionBombError):
+            limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+            reason = f"it is above Pillow's limit of {limit:,} pixels for its format; shrink it or save it as PNG"
+        elif isinstance(error, MemoryError):
+            reason = "there is not enough memory to decode it"
         elif isinstance(error, FileNotFoundError):
             reason = "the file does not exist"
         elif isinstance(error, OSError) and error.strerror:
@@ -152,12 +161,9 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
     # Not Image.open: its pixel limit is below a phone's 200 megapixels, and is one setting for the process.
     start = file.read(16)
     file.seek(0)
-    if start[4:8] == b"ftyp" and b"avi" not in file.read(40)[8:]:
-        from pi_heif.as_plugin import HeifImageFile
-
+    if start[4:8] == b"ftyp" and start[8:12] in _HEIF_BRANDS and b"avi" not in file.read(40)[8:]:
         file.seek(0)
-        heif: ImageFile.ImageFile = HeifImageFile(file)
-        return heif
+        return _heif(file)
     file.seek(0)
     for reader in _READERS:
         key = "JPEG2000" if reader == "Jpeg2K" else reader.upper()
@@ -165,12 +171,44 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
             import_module(f"PIL.{reader}ImagePlugin")
         factory, accepts = Image.OPEN[key]
         if accepts and accepts(start) is True:
-            return factory(file, "")
+            return _tiff(factory, file) if reader == "Tiff" else factory(file, "")
     if not start:
         raise ImageError("the file is empty")
     if start.lstrip().startswith(b"<"):
         raise ImageError("this is a web page or other markup, not a picture")
     raise ImageError("this is not a picture in a known format")
+
+
+def _heif(file: IO[bytes]) -> ImageFile.ImageFile:
+    try:
+        from pillow_heif.as_plugin import HeifImageFile
+    except ImportError as error:
+        raise ImageError(
+            "a HEIC picture needs pillow-heif; run `pip install pillow-heif`, or save it as JPEG"
+        ) from error
+    heif: ImageFile.ImageFile = HeifImageFile(file)
+    return heif
+
+
+def _tiff(factory: Callable[[IO[bytes], str], ImageFile.ImageFile], file: IO[bytes]) -> ImageFile.ImageFile:
+    """Pillow takes a picture with more bands than it knows for a damaged one."""
+    from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+    header = file.read(16)
+    tags = ImageFileDirectory_v2(header if header[2] == 43 else header[:8])  # 43 marks a BigTIFF.
+    file.seek(tags.next)
+    tags.load(file)
+    file.seek(0)
+    bands = tags.get(_BANDS_TAG, 1)
+    refusal = ImageError(f"this TIFF has {bands} bands; save three of them as RGB, or read it with your own loader=")
+    if bands > _MOST_BANDS:
+        raise refusal
+    try:
+        return factory(file, "")
+    except SyntaxError as error:
+        if bands in (1, 3):
+            raise
+        raise refusal from error
 
 
 def _within_limit(image: Image.Image) -> Image.Image:

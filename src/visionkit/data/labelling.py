@@ -1,6 +1,7 @@
 """From listed rows to usable samples: names for labels, groups, and rows that contradict each other."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -26,6 +27,8 @@ def label_text(label: Any) -> str | None:
 
 
 def one_each(option: str, values: Iterable[Any], count: int) -> list[str | None]:
+    if isinstance(values, Mapping | set) or hasattr(values, "columns") or not isinstance(values, Iterable):
+        raise SettingsError(f"{option}= is a list with one value for each picture, not a {type(values).__name__}.")
     texts = [label_text(value) for value in values]
     if len(texts) != count:
         raise DataError(f"{option}= has {counted(len(texts), 'value')} for {counted(count, 'picture')}.")
@@ -39,6 +42,25 @@ def name_table(names: Names) -> dict[str, str]:
     pairs = names.items() if isinstance(names, Mapping) else enumerate(names)
     table = {composed(str(label)): composed(str(name)) for label, name in pairs}
     return {label: table[label] for label in natural_order(table)}
+
+
+def respelled(samples: list[Sample]) -> list[Sample]:
+    """One spelling of a class: `1` for `1` and `1.0`, and the training split's for `Oak` and `oak`."""
+    labels = {sample.label for sample in samples if sample.label is not None}
+    whole = {label: found[1] for label in labels if (found := re.fullmatch(r"(-?\d+)[.,]0{1,2}", label))}
+    table = whole if labels & set(whole.values()) else {}
+    trained = {sample.label for sample in samples if sample.label is not None and sample.split == "train"}
+    spellings = defaultdict(list)
+    for label in trained:
+        spellings[_loosely(label)].append(table.get(label, label))
+    for label in labels - trained:
+        if len(label) > 1 and len(alike := spellings[_loosely(label)]) == 1:  # `A` and `a` are two letters.
+            table[label] = alike[0]
+    return [replace(each, label=table[each.label]) if each.label in table else each for each in samples]
+
+
+def _loosely(label: str) -> str:
+    return re.sub(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])", " ", folded(label).strip())
 
 
 def renamed(samples: list[Sample], table: dict[str, str]) -> list[Sample]:
@@ -88,6 +110,10 @@ def settled(samples: list[Sample]) -> tuple[list[Sample], list[Problem]]:
             labels = some_of(f"{each.label!r}" + (f" in row {each.row}" if each.row else "") for each in rows)
             problems += (_problem(sample, "conflict", f"it is listed as {labels}") for sample in rows)
             del first[key]
+    for file, split in list(first):
+        held = next((each for each in ("val", "test") if (file, each) in first), None)
+        if split == "train" and held and first[file, held].label is not None:
+            problems.append(_problem(first.pop((file, split)), "repeated", f"it is also listed in the {held} split"))
     return list(first.values()), problems
 
 

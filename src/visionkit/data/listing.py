@@ -1,18 +1,23 @@
 """From a file or folder to its rows: choose the label format, read it, and find each picture."""
 
+import mimetypes
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from visionkit.base.text import counted, did_you_mean, some_of
 from visionkit.core.label_format import Entry, LabelFormat, LabelSource
 from visionkit.core.samples import Problem, Sample
 from visionkit.data.archives import unpacked
+from visionkit.data.extras import extras
+from visionkit.data.formats.cells import WORKBOOKS
 from visionkit.data.layout import Part, parts_of
-from visionkit.data.names import composed, has_picture_suffix, natural_order, without_suffix
+from visionkit.data.names import composed, has_picture_suffix, natural_order, split_mentioned, without_suffix
 from visionkit.data.resolve import Resolver
+from visionkit.data.split_folders import classes_with_splits, with_inner_splits
 from visionkit.data.walk import picture_names
 from visionkit.errors import DataError, PluginError, VisionkitError
 from visionkit.plugins.registry import Provided, installed
@@ -24,6 +29,22 @@ LAYOUTS = (
     "(cat.12.jpg), 'name label' lists, CSV and .xlsx tables, and a zip of any of these."
 )
 _FOLDER_FORMATS = ("class-folders", "file-names", "unlabelled")
+_COLUMNS = {"images", "encoding", "picture_column", "label_column"}
+_OPTIONS_READ = {
+    "file-names": {"pattern"},
+    "display-digits": {"images", "encoding", "characters"},
+    "list": _COLUMNS,
+    "table": _COLUMNS,
+}
+READING_OPTIONS = frozenset({"sheet"}.union(*_OPTIONS_READ.values()))
+
+
+class Listing(NamedTuple):
+    rows: Listed
+    """A sample or a problem for each row, in order."""
+    read_as: str
+    options: frozenset[str]
+    """Those of `READING_OPTIONS` that the format goes by."""
 
 
 def located(source: LabelSource) -> LabelSource:
@@ -54,12 +75,12 @@ def _is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
-def list_source(source: LabelSource, format: str | None) -> Listed:
-    """A sample or a problem for each row, in order. `source` is already located."""
+def list_source(source: LabelSource, format: str | None) -> Listing:
+    """`source` is already located."""
     if format is not None:
         chosen = installed().find(LabelFormat, format)
         if not chosen.built_in:
-            return _read(chosen, Part(source))
+            return Listing(_read(chosen, Part(source)), format, READING_OPTIONS)
         return _read_built_in(source, chosen)
     try:
         return _read_built_in(source, None)
@@ -71,7 +92,7 @@ def list_source(source: LabelSource, format: str | None) -> Listed:
     if len(fitting) > 1:
         names = some_of(each.full_name for each in fitting)
         raise DataError(f"Several plugins can read {source.path}: {names}. Choose with format= (--format).")
-    return _read(fitting[0], Part(source))
+    return Listing(_read(fitting[0], Part(source)), fitting[0].record.name, READING_OPTIONS)
 
 
 def _claims(plugin: Provided[LabelFormat], source: LabelSource) -> bool:
@@ -81,28 +102,38 @@ def _claims(plugin: Provided[LabelFormat], source: LabelSource) -> bool:
         return False
 
 
-def _read_built_in(source: LabelSource, chosen: Provided[LabelFormat] | None) -> Listed:
+def _read_built_in(source: LabelSource, chosen: Provided[LabelFormat] | None) -> Listing:
     name = chosen.record.name if chosen else None
     label_files = None if name is None else name not in _FOLDER_FORMATS
     parts = [Part(source)] if name == "unlabelled" else parts_of(source, label_files=label_files)
-    if parts == [Part(source)]:
-        return _read(chosen or _recognised(source), parts[0])
     listed: Listed = []
+    formats, options = set(), set()
     for part in parts:
-        rows = _read(chosen or _recognised(part.source), part)
-        one_label_file = len(parts) == 1 and part.source.path.is_file()
-        listed += rows if one_label_file else (_named_from(source.path, row) for row in rows)
-    if all(part.source.path.is_dir() for part in parts):
+        format = (
+            chosen
+            if chosen and (part.source.path.is_file() or not label_files or len(parts) == 1)
+            else _recognised(part.source)
+        )
+        rows = _read(format, part)
+        as_listed = len(parts) == 1 and (part.source.path.is_file() or part.source == source)
+        listed += rows if as_listed else (_named_from(source.path, row) for row in rows)
+        formats.add(format.record.name)
+        read = _OPTIONS_READ.get(format.record.name, set())
+        options |= read - {"encoding"} | {"sheet"} if part.source.path.suffix.lower() in WORKBOOKS else read
+    if all(part.source.path.is_dir() and part.source != source for part in parts):
         listed += _strays(source.path, parts)
-    return listed
+    return Listing(listed, " and ".join(sorted(formats)), frozenset(options))
 
 
 def _recognised(source: LabelSource) -> Provided[LabelFormat]:
     for each in installed().all(LabelFormat):
         if each.built_in and each.record.recognises(source):
             return each
-    found = "is one picture, not a dataset" if has_picture_suffix(source.path.name) else "is in no known format"
-    raise DataError(f"{source.path} {found}. {LAYOUTS}")
+    if has_picture_suffix(source.path.name):
+        raise DataError(f"{source.path} is one picture, not a dataset. {LAYOUTS}")
+    kind = mimetypes.guess_type(source.path.name)[0] or ""
+    found = "a video; save its frames as pictures" if kind.startswith("video/") else f"a {source.path.suffix} file"
+    raise DataError(f"{source.path} is in no known format: it is {found}. {LAYOUTS}")
 
 
 def _named_from(root: Path, row: Sample | Problem) -> Sample | Problem:
@@ -137,14 +168,19 @@ def _entries(format: Provided[LabelFormat], source: LabelSource) -> list[Entry]:
 
 def _read(format: Provided[LabelFormat], part: Part) -> Listed:
     source = part.source
-    entries = _entries(format, source)
+    entries = [entry for entry in _entries(format, source) if not entry.name.startswith(part.without)]
     walked = format.built_in and format.record.name in _FOLDER_FORMATS
     resolver = Resolver(source, part.split)
     if not walked:
         resolver.choose_folder([entry.name for entry in entries])
     labels = {label: composed(label) for label in {entry.label for entry in entries} if label}
+    finds_labels = walked and source.labels_needed
+    left_out = extras([entry.name for entry in entries]) if finds_labels else {}
     listed: Listed = []
     for entry in entries:
+        if reason := left_out.get(entry.name):
+            listed.append(Problem(name=entry.name, kind="stray", reason=reason, path=source.path / entry.name))
+            continue
         name = entry.name if walked else entry.name.replace("\\", "/")
         files = [source.path / name] if walked else resolver.find(name)
         if len(files) != 1:
@@ -155,13 +191,28 @@ def _read(format: Provided[LabelFormat], part: Part) -> Listed:
                 path=files[0],
                 label=labels[entry.label] if entry.label else None,
                 name=name,
-                split=entry.split or part.split,
+                split=part.split
+                if part.split in ("val", "test") and entry.split == "train"
+                else entry.split or part.split,
                 group=entry.group,
                 row=entry.row,
             )
         )
-    _require_most(source, listed, resolver)
-    return listed
+    if not walked:
+        _require_most(source, listed, resolver)
+    # A file that is itself one split, or that gives each row's, knows better than the pictures' folders.
+    told = any(entry.split for entry in entries) or (not walked and split_mentioned(source.path.stem))
+    if told or part.split in ("val", "test") or not source.labels_needed or not format.built_in:
+        return listed
+    samples = [row for row in listed if isinstance(row, Sample)]
+    if walked and source.pattern is None and (both := classes_with_splits(labels.values())):
+        samples = [
+            replace(each, label=both[each.label][0], split=both[each.label][1]) if each.label else each
+            for each in samples
+        ]
+    else:
+        samples = with_inner_splits(samples)
+    return [*samples, *(row for row in listed if isinstance(row, Problem))]
 
 
 def _not_found(source: LabelSource, entry: Entry, name: str, resolver: Resolver) -> Problem:

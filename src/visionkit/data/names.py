@@ -16,11 +16,18 @@ PICTURE_SUFFIX = rf"\.(?i:{_SUFFIXES})"
 _PICTURE_ENDINGS = frozenset(_SUFFIXES.split("|"))
 _RAW_BYTES = re.compile("[\udc80-\udcff]+")  # How Python hands over UTF-8 names in an ASCII locale.
 _JUNK = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "thumbs.db", "desktop.ini"}
-_SPLIT = re.compile(
-    r"(?:(?:seg|images?|imgs?|data|labels?)[ _-]?)?"
-    r"(?:(?P<train>train|training|训练)|(?P<val>val|valid|validation|validate|dev|验证)|(?P<test>test|testing|测试))"
-    r"(?:[ _-]?(?:set|data|images?|imgs?|labels?|list|split|集|\d+))?"
+_SPLIT_WORD = (
+    r"(?:(?P<train>train(?:ing)?(?:[ _+-]?val(?:id(?:ation)?)?)?|trn|entrenamiento|treino|训练|訓練|学習)"
+    r"|(?P<val>val|valid|validation|validat(?:e|ing)|dev|development|eval|evaluation|validaci[oó]n|验证|驗證|検証)"
+    r"|(?P<test>tests?|testing|tst|h[oe]ld[ _-]?out|prueba|teste|测试|測試|テスト))"
 )
+_FILLER = r"(?:data[ _-]?)?sets?|data|images?|imgs?|pictures?|photos?|files?|labels?|list|split|folder|dir|集"
+_SPLIT = re.compile(rf"(?:(?:seg|{_FILLER})[ _-]?)?{_SPLIT_WORD}(?:[ _-]?(?:{_FILLER}|\d))*")
+_SPLIT_INSIDE = re.compile(rf"(?<![a-z]){_SPLIT_WORD}(?:{_FILLER})?(?![a-z])")
+_NEGATED = re.compile(r"(?<![a-z])(not?|non)(?![a-z])")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_HOLDER = re.compile(r"(all|raw|jpeg)?[ _-]?(images?|imgs?|pictures|pics|photos|files|data(set)?)|all|图片|画像")
+_NO_CLASS = re.compile(r"(un(label+ed|sorted|classified)|to[ _-]?(label|sort))([ _-]?(images|data))?|jpegimages|未标注")
 
 
 def has_picture_suffix(name: str) -> bool:
@@ -41,6 +48,30 @@ def split_named(name: str) -> str | None:
     """`"train"`, `"val"` or `"test"` for names such as `Train Images`, `valid` or `test_set`."""
     found = _SPLIT.fullmatch(name.lower())
     return found.lastgroup if found else None
+
+
+def split_mentioned(name: str) -> str | None:
+    """The split in a longer name, such as `train_aug` or `PublicTest`. But `test_tube` has one too."""
+    words = _CAMEL_HUMP.sub(" ", name).lower()
+    splits = {found.lastgroup for found in _SPLIT_INSIDE.finditer(words)}
+    if splits == {"val", "test"}:
+        return "test"
+    return split_named(name) or (splits.pop() if len(splits) == 1 and not _NEGATED.search(words) else None)
+
+
+def without_split(name: str) -> str:
+    """`cats` for `cats_train`."""
+    return re.sub(_SPLIT_INSIDE.pattern, "", _CAMEL_HUMP.sub(" ", name), flags=re.IGNORECASE).strip(" ._-")
+
+
+def holds_pictures(folder: str) -> bool:
+    """Whether a folder's name says only that there are pictures in it, as `images` does."""
+    return bool(_HOLDER.fullmatch(folder.lower()))
+
+
+def is_no_class(folder: str) -> bool:
+    """Whether a folder's name says that its pictures have no label."""
+    return bool(_NO_CLASS.fullmatch(folder.lower()))
 
 
 def composed(name: str) -> str:

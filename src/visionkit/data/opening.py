@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, cast
 
 from PIL import Image, ImageColor
 
 from visionkit.base.files import StrPath
-from visionkit.base.text import counted
+from visionkit.base.text import counted, some_of
 from visionkit.core.label_format import LabelSource
 from visionkit.core.samples import ImageSource, Problem, Sample
 from visionkit.data.dataset import ImageDataset, Item
 from visionkit.data.decisions import decided
-from visionkit.data.formats.folders import matches
-from visionkit.data.labelling import Groups, Names, grouped, mention_lookalikes, name_table, one_each, renamed, settled
-from visionkit.data.listing import LAYOUTS, Listed, list_source, located
+from visionkit.data.labelling import Groups, Names, grouped, mention_lookalikes, name_table, renamed, respelled, settled
+from visionkit.data.listing import LAYOUTS, READING_OPTIONS, Listing, list_source, located
+from visionkit.data.lists import list_given
 from visionkit.data.names import composed, natural_order
 from visionkit.data.pixels import Colour
 from visionkit.data.reader import Loader
 from visionkit.errors import DataError, ImageError, SettingsError
+
+
+class UnusedOptionError(SettingsError):
+    """Options were given that the data's layout has no use for."""
+
+    options: Sequence[str] = ()
 
 
 def open_dataset(
@@ -31,8 +37,8 @@ def open_dataset(
     format: str | None = None,
     images: StrPath | None = None,
     encoding: str | None = None,
-    picture_column: str | None = None,
-    label_column: str | None = None,
+    picture_column: str | int | None = None,
+    label_column: str | int | None = None,
     sheet: str | None = None,
     pattern: str | None = None,
     characters: int | None = None,
@@ -62,10 +68,10 @@ def open_dataset(
         labels: One label for each picture, when `source` is a list.
         classes: The class names in output order. Natural order unless given.
         names: Names for the labels: `{0: "other", 1: "balcony"}`, or a list for labels counted from 0.
-        group: What stays on one side of a split: a column, a regular expression whose first group is taken
+        group: What stays in one split: a column, a regular expression whose first group is taken
             from each name, a function of the name, or one value for each picture.
-        decisions: A file saved from the page of `check`. Unless given, a `visionkit-decisions.json` in the
-            folder, or beside the label file or zip, is applied. False applies none.
+        decisions: A file saved from the page of `check`. Unless given, a `visionkit-decisions.json` in or near
+            the folder, or beside the label file or zip, is applied. False applies none.
         background: The colour behind transparent parts: `(red, green, blue)`, or a name. White unless given.
         white_level: The value that is white in 16-bit pictures. Measured over the set unless given.
         loader: Your own function from a path to a Pillow image or an array, in place of the decoder.
@@ -74,34 +80,40 @@ def open_dataset(
 
     Raises:
         DataError: The source is missing, empty or ambiguous. The message names the option that settles it.
+        SettingsError: An option has no use with this source, such as `sheet` with a CSV file.
     """
     origin = Path(source) if isinstance(source, str | os.PathLike) else None
-    picture_folder = None
+    options = LabelSource(
+        path=origin or Path(),
+        images=None if images is None else Path(images),
+        encoding=encoding,
+        picture_column=_column("picture_column", picture_column),
+        label_column=_column("label_column", label_column),
+        group=group if isinstance(group, str) else None,
+        sheet=sheet,
+        pattern=pattern,
+        characters=characters,
+    )
+    found = None
     if origin is None:
-        listed = _list_given(cast("Iterable[ImageSource]", source), labels, pattern)
+        if format is not None:
+            raise SettingsError("format= goes with a folder or file, not with a list of pictures.")
+        listed = list_given(cast("Iterable[ImageSource]", source), labels, pattern, any_kind=loader is not None)
+        _require_used(options, Listing(listed, "a list of pictures", frozenset({"pattern"} if labels is None else ())))
     elif labels is not None:
         raise SettingsError("labels= goes with a list of pictures, in the same order, not with a folder or file.")
     else:
-        options = LabelSource(
-            path=origin,
-            images=None if images is None else Path(images),
-            encoding=encoding,
-            picture_column=picture_column,
-            label_column=label_column,
-            group=group if isinstance(group, str) else None,
-            sheet=sheet,
-            pattern=pattern,
-            characters=characters,
-        )
-        options = located(options)
-        listed, picture_folder = list_source(options, format), options.images
-    samples = [row for row in listed if isinstance(row, Sample)]
+        found = located(options)
+        listing = list_source(found, format)
+        _require_used(options, listing)
+        listed = listing.rows
+    samples = respelled([row for row in listed if isinstance(row, Sample)])
     table = {} if names is None else name_table(names)
     if table:
         samples = renamed(samples, table)
     if group is not None:
         samples = grouped(samples, group)
-    samples, kept = decided(samples, decisions, origin and origin.expanduser(), picture_folder)
+    samples, kept, decisions_file = decided(samples, decisions, origin and origin.expanduser(), found)
     samples, left_out = settled(samples)
     mention_lookalikes(samples)
     return ImageDataset(
@@ -109,7 +121,7 @@ def open_dataset(
         _class_order(samples, classes, table),
         problems=[*(row for row in listed if isinstance(row, Problem)), *left_out],
         kept=kept,
-        decisions_file=Path(decisions).absolute() if decisions else None,
+        decisions_file=decisions_file,
         background=_colour(background),
         white_level=white_level,
         loader=loader,
@@ -119,13 +131,29 @@ def open_dataset(
     )
 
 
+def open_with_validation(
+    data: StrPath, val: StrPath, options: Mapping[str, Any], val_options: Mapping[str, Any]
+) -> tuple[ImageDataset[Any], ImageDataset[Any]]:
+    """Open two sets that may differ in layout. An option is refused only if neither has a use for it."""
+    try:
+        train, unused = open_dataset(data, **options), None
+    except UnusedOptionError as error:
+        train, unused = open_dataset(data, **dict(options) | dict.fromkeys(error.options)), error
+    try:
+        return train, open_dataset(val, **val_options)
+    except UnusedOptionError as error:
+        if unused and set(unused.options) & set(error.options):
+            raise unused from None
+        return train, open_dataset(val, **dict(val_options) | dict.fromkeys(error.options))
+
+
 def listed_inputs(
     source: StrPath,
     *,
     format: str | None = None,
     images: StrPath | None = None,
     encoding: str | None = None,
-    picture_column: str | None = None,
+    picture_column: str | int | None = None,
     sheet: str | None = None,
 ) -> list[tuple[str, Path | ImageError]]:
     """Each name to predict with its file, or with why it has none.
@@ -137,20 +165,27 @@ def listed_inputs(
         path=Path(source),
         images=None if images is None else Path(images),
         encoding=encoding,
-        picture_column=picture_column,
+        picture_column=_column("picture_column", picture_column),
         sheet=sheet,
         labels_needed=False,
     )
-    options = located(options)
+    found = located(options)
+    listing = list_source(found, format or ("unlabelled" if found.path.is_dir() else None))
+    _require_used(options, listing)
     return [
-        (row.name, row.path if isinstance(row, Sample) and row.path else ImageError(str(row)))
-        for row in list_source(options, format or ("unlabelled" if options.path.is_dir() else None))
+        (row.name, row.path if isinstance(row, Sample) and row.path else ImageError(str(row))) for row in listing.rows
     ]
 
 
 def require_trainable(dataset: ImageDataset[Any]) -> None:
-    """Raise a DataError unless at least two classes have pictures."""
+    """Raise a DataError unless at least two classes have pictures, and a layout's training split has them all."""
     present = [name for name, count in dataset.class_counts.items() if count]
+    if len(dataset.classes) > len(present) > 1 and dataset.samples[0].split == "train":
+        absent = some_of(repr(name) for name in dataset.classes if name not in present)
+        raise DataError(
+            f"The training split of {dataset.origin} has no pictures of {absent}. Its classes are "
+            f"{some_of(map(repr, present), 12)}. Spell the classes alike in every split, or add training pictures."
+        )
     if len(present) > 1:
         return
     if present:
@@ -164,24 +199,24 @@ def require_trainable(dataset: ImageDataset[Any]) -> None:
     raise DataError(f"Training needs at least two classes, and {dataset.origin} has {found}. {LAYOUTS}")
 
 
-def _list_given(pictures: Iterable[ImageSource], labels: Iterable[Any] | None, pattern: str | None) -> Listed:
-    if not isinstance(pictures, Iterable) or isinstance(pictures, bytes):
-        raise DataError(f"A {type(pictures).__name__} is not a folder, a file or a list of pictures. {LAYOUTS}")
-    samples = [
-        Sample(path=Path(picture).absolute(), label=None, name=Path(picture).as_posix())
-        if isinstance(picture, str | os.PathLike)
-        else Sample(path=None, label=None, name=f"picture {index}", picture=picture)
-        for index, picture in enumerate(pictures)
-    ]
-    if not samples:
-        raise DataError("The list holds no pictures.")
-    if labels is not None:
-        texts = one_each("labels", labels, len(samples))
-    elif pattern is not None:
-        texts = matches("pattern", pattern, [sample.name for sample in samples])
-    else:
-        return list(samples)
-    return [replace(sample, label=text) for sample, text in zip(samples, texts, strict=True)]
+def _require_used(options: LabelSource, listing: Listing) -> None:
+    used = set(listing.options)
+    if any(path.suffix.lower() == ".zip" for path in (options.path, *options.path.parents, options.images) if path):
+        used.add("encoding")
+    if unused := sorted(name for name in READING_OPTIONS - used if getattr(options, name) is not None):
+        given = some_of(f"{name}={getattr(options, name)} (--{name.replace('_', '-')})" for name in unused)
+        place = f"{options.path}, which is read as " if options.path != Path() else ""
+        error = UnusedOptionError(f"{given} has no use with {place}{listing.read_as}. Leave it out.")
+        error.options = unused
+        raise error
+
+
+def _column(option: str, column: str | int | None) -> str | None:
+    if column is None or isinstance(column, str):
+        return column
+    if isinstance(column, bool) or not isinstance(column, Integral) or column < 1:
+        raise SettingsError(f"{option}= is one column's header, or its number from 1, not {column!r}.")
+    return str(column)
 
 
 def _class_order(samples: list[Sample], classes: Sequence[str] | None, names: dict[str, str]) -> list[str]:

@@ -1,15 +1,19 @@
 """From any depth, layout and transparency to 8-bit RGB. No picture is scaled by its own range."""
 
+import io
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageCms
 
 from visionkit.errors import ImageError
 
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)
+_SMALLEST_WITH_HOT_PIXELS = 8
+_MOST_STUCK = 0.01  # A larger share of pixels at the very top is part of the scene.
 
 
 def array_of(source: Any) -> NDArray[Any]:
@@ -54,6 +58,41 @@ def eight_bit(image: Image.Image, white_level: int | None) -> Image.Image:
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(pixels != image.info["transparency"]))
     return grey
+
+
+def peak_of(pixels: NDArray[Any]) -> int:
+    """The highest value that a block of 2×2 pixels reaches, which no hot pixel, row or column can raise."""
+    if min(pixels.shape[:2]) < _SMALLEST_WITH_HOT_PIXELS:
+        return int(pixels.max())
+    stuck = pixels == 65535
+    if stuck.mean() < _MOST_STUCK:
+        pixels = np.where(stuck, 0, pixels)
+    pairs = np.minimum(pixels[1:], pixels[:-1])
+    return int(np.minimum(pairs[:, 1:], pairs[:, :-1]).max())
+
+
+def in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """The colours that a viewer shows for a picture with this colour profile."""
+    transform = _to_srgb(profile, image.mode) if profile and image.mode in ("RGB", "RGBA", "CMYK") else None
+    if transform is None:
+        return image
+    converted = transform.apply(image)
+    converted.info = image.info
+    return converted
+
+
+@lru_cache(16)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for sRGB itself, and for a profile that is damaged or does not fit the picture."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if (source.profile.profile_description or "").startswith("sRGB"):
+            return None
+        # Threads share a transform, and so can't share its memory of the last pixel.
+        target, flags = ImageCms.createProfile("sRGB"), ImageCms.Flags.NOCACHE
+        return ImageCms.buildTransform(source, target, mode, "RGB" if mode == "CMYK" else mode, flags=flags)
+    except (OSError, TypeError, ImageCms.PyCMSError):
+        return None
 
 
 def flattened(image: Image.Image, background: Colour) -> Image.Image:

@@ -7,15 +7,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from visionkit.base.text import some_of
 from visionkit.core.label_format import LabelSource
-from visionkit.data.names import folded, has_picture_suffix, is_junk, split_named, without_suffix
+from visionkit.data.names import composed, folded, has_picture_suffix, is_junk, split_named, without_suffix
 from visionkit.data.walk import is_folder
 from visionkit.errors import DataError
 
 _PROBES = 200
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+# Label Studio puts a random prefix on an upload, and gives a local file as an address.
+_LABEL_STUDIO = re.compile(r".*/data/(?:upload/\d+/[0-9a-f]{8}-(?P<upload>[^/]+)|local-files/\?d=(?P<local>.+))")
 _PICTURE_FOLDER = re.compile(r"(?i)image|img|photo|pic|图|画像")
 
 
@@ -41,6 +44,14 @@ class Folder:
             if has_picture_suffix(name):
                 spellings[folded(without_suffix(name))].append(name)
         return spellings
+
+    @cached_property
+    def as_uploaded(self) -> dict[str, list[Path]]:
+        """The files by the names that a web form leaves of theirs."""
+        files = defaultdict(list)
+        for name in self._entries:
+            files[folded(re.sub(r"[^-\w.]", "", composed(name).strip().replace(" ", "_")))].append(self.path / name)
+        return dict(files)
 
     def _fitting(self, name: str, *, folders: bool) -> list[str]:
         if self._entries.get(name) is folders:
@@ -151,6 +162,11 @@ class Resolver:
         name = name.replace("\\", "/")
         if "\0" in name:
             return []
+        if served := _LABEL_STUDIO.fullmatch(name):
+            if served["upload"]:
+                as_exported = folder.files(unquote(name.rpartition("/")[2]))
+                return as_exported or folder.as_uploaded.get(folded(unquote(served["upload"])), [])
+            name = "/" + unquote(served["local"]).replace("\\", "/").replace("\0", "")
         if not _ABSOLUTE.match(name):
             return folder.files(name)
         way, _, last = name.rpartition("/")

@@ -93,18 +93,13 @@ def join_groups(copy_ids: ArrayLike, user_groups: Sequence[Hashable | None]) -> 
 
 def connected(count: int, links: Iterable[Sequence[int]]) -> Indices:
     """For each of `count` items, the lowest item that a chain of links joins it to."""
-    parent = list(range(count))
+    from scipy.sparse import coo_array, csgraph  # Slow to import, and opening a dataset doesn't need it.
 
-    def root(item: int) -> int:
-        while parent[item] != item:
-            parent[item] = parent[parent[item]]
-            item = parent[item]
-        return item
-
-    for one, other in links:
-        low, high = sorted((root(one), root(other)))
-        parent[high] = low
-    return np.array([root(item) for item in range(count)], np.int64)
+    one, other = np.array(list(links), np.int64).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(one), bool), (one, other)), shape=(count, count))
+    _, component = csgraph.connected_components(graph, directed=False)
+    lowest: Indices = np.unique(component, return_index=True)[1].astype(np.int64)[component]
+    return lowest
 
 
 def _held_count(held_out: float | int, count: int) -> int:

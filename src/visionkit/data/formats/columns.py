@@ -8,7 +8,8 @@ from functools import cache
 from visionkit.base.text import did_you_mean, some_of
 from visionkit.core.label_format import LabelSource
 from visionkit.data.formats.cells import Row, plain_text
-from visionkit.data.names import folded, has_picture_suffix, split_named
+from visionkit.data.formats.split_columns import SplitColumn, split_columns
+from visionkit.data.names import folded, has_picture_suffix
 from visionkit.data.resolve import Resolver
 from visionkit.errors import DataError
 
@@ -18,12 +19,12 @@ _PICTURE = re.compile(
     r"(名|名称|路径|编号)?"
 )
 _LABEL = re.compile(
-    r"(true|image)?(label|class|category|target|breed|species|diagnosis|dx)(s|es)?(name|id|index|idx)?"
+    r"(true|image)?(label|class|category|target|breed|species|diagnosis|dx|choice)(s|es)?(name|id|index|idx)?"
     r"|(类别|标签|分类|种类|品种|類別|標籤|ラベル|クラス|分類)(名|名称|编号)?"
 )
-_SPLIT = re.compile(r"split|subset|set|dataset|partition|fold|usage|划分")
 _INDEX = re.compile(r"|unnamed\d+|index|idx|row|no|序号|编号")
 _NEVER_LABEL = re.compile(r"id|width|height|url|date|time|notes?|comments?|备注")
+_HEAD_ROWS = 300
 _TRUTHS = {"": "0", "false": "0", "true": "1"}
 
 
@@ -38,11 +39,12 @@ class Columns:
     label: int | None
     one_hot: list[int]
     group: int | None
-    split: int | None
+    splits: list[SplitColumn]
 
 
-def find_columns(source: LabelSource, head: list[Row]) -> Columns | None:
-    """`head` is the table's first few hundred rows. None if they hold no data."""
+def find_columns(source: LabelSource, table_rows: list[Row]) -> Columns | None:
+    """None if the table holds no data. Its first rows decide, except for the splits, which may come late."""
+    head = table_rows[:_HEAD_ROWS]
     width = max(len(cells) for _, cells in head)
     rows = [cells + [""] * (width - len(cells)) for _, cells in head]
     is_picture = _picture_test(source, rows)
@@ -53,10 +55,21 @@ def find_columns(source: LabelSource, head: list[Row]) -> Columns | None:
     table = _Table(source, header, rows[start:])
     picture = table.picture(is_picture)
     group = table.group()
-    split = table.split()
-    label, one_hot = table.labels({picture, group, split}) if source.labels_needed else (None, [])
+    splits, label = [], None
+    one_hot: list[int] = []
+    if source.labels_needed:
+        above = head[start - 1][1] if header else None
+        splits = table.splits({picture, group}, [cells for _, cells in table_rows[start:] if cells != above])
+        label, one_hot = table.labels({picture, group, *(column.at for column in splits)})
     return Columns(
-        start=start, header=header, width=width, picture=picture, label=label, one_hot=one_hot, group=group, split=split
+        start=start,
+        header=header,
+        width=width,
+        picture=picture,
+        label=label,
+        one_hot=one_hot,
+        group=group,
+        splits=splits,
     )
 
 
@@ -164,11 +177,12 @@ class _Table:
             return None  # A pattern for the names, applied later.
         return self._named(group)
 
-    def split(self) -> int | None:
-        for at in self._headed(_SPLIT, range(len(self.columns))):
-            if all(map(split_named, self.columns[at])):
-                return at
-        return None
+    def splits(self, taken: set[int | None], rows: list[list[str]]) -> list[SplitColumn]:
+        chosen, columns = self.source.label_column, range(len(self.columns))
+        labels = self._headed(_LABEL, columns) if chosen is None else [self._named(chosen)]
+        free = [at for at in columns if at not in {*taken, *labels} and not self._is_index(at)]
+        headers = {at: (self.names[at], self.words[at]) for at in free}
+        return split_columns(self.source, headers, rows, has_label=bool(labels))
 
     def labels(self, taken: set[int | None]) -> tuple[int | None, list[int]]:
         """The label column, or else the one-hot columns."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from visionkit.core.label_format import Entry, LabelSource
-from visionkit.data.names import natural_order, without_suffix
+from visionkit.data.names import is_no_class, natural_order, without_suffix
 from visionkit.data.walk import picture_names
 from visionkit.errors import DataError, SettingsError
 
@@ -30,9 +30,14 @@ def has_class_folders(source: LabelSource) -> bool:
 
 
 def read_class_folders(source: LabelSource) -> Iterator[Entry]:
-    for name in _names(source):
+    names = _names(source)
+    folders = {name.partition("/")[0] for name in names if "/" in name}
+    classes = {folder for folder in folders if not is_no_class(folder)}
+    if len(classes) > 2:  # Beside one other folder, as `images` and `text`, it may well be a class.
+        classes = {folder for folder in classes if folder.lower() not in ("images", "imgs")}
+    for name in names:
         folder, inside, _ = name.partition("/")
-        yield Entry(name=name, label=folder if inside else None)
+        yield Entry(name=name, label=(folder.strip() or folder) if inside and folder in classes else None)
 
 
 def has_labels_in_names(source: LabelSource) -> bool:

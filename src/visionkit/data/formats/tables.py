@@ -1,24 +1,28 @@
 """Tables and `name label` lists."""
 
+import mimetypes
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
 
 from visionkit.base.text import some_of
 from visionkit.core.label_format import Entry, LabelSource
 from visionkit.data.formats.cells import SPACE, WORKBOOKS, plain_text, read_rows, separator_of
 from visionkit.data.formats.columns import Columns, find_columns, is_on
-from visionkit.data.names import has_picture_suffix, split_named
+from visionkit.data.formats.split_columns import split_of
+from visionkit.data.names import has_picture_suffix
 from visionkit.errors import DataError
 
-_HEAD_ROWS = 300
 _REMARK = re.compile(r"(?i)#(\s|$)|```|(total|sum|合计|总计):?$")
-_OTHER_FILES = (".json", ".jsonl", ".xml", ".yaml", ".yml", ".xls", ".ods", ".tar", ".gz", ".7z", ".rar")
+_OTHER_FILES = re.compile(
+    r".*\.(jsonl?|ndjson|xml|ya?ml|xlsb?|ods|numbers|tar|t?gz|bz2|xz|7z|rar|parquet|feather|arrow|h5|hdf5|np[yz]|mat"
+    r"|pkl|pickle|pth?|onnx|safetensors|tfrecords?|db|sqlite3?|pdf|docx?|pptx?|mkv)"
+)
 
 
 def is_table(source: LabelSource) -> bool:
     name = source.path.name.lower()
-    return source.path.is_file() and not has_picture_suffix(name) and not name.endswith(_OTHER_FILES)
+    is_media = (mimetypes.guess_type(name)[0] or "").startswith(("video/", "audio/"))
+    return source.path.is_file() and not (has_picture_suffix(name) or is_media or _OTHER_FILES.fullmatch(name))
 
 
 def is_list(source: LabelSource) -> bool:
@@ -30,14 +34,13 @@ def read_list(source: LabelSource) -> Iterator[Entry]:
 
 
 def read_table(source: LabelSource, separator: str | None = None) -> Iterator[Entry]:
-    rows = read_rows(source, separator)
-    head = list(islice(rows, _HEAD_ROWS))
-    columns = find_columns(source, head) if head else None
+    rows = list(read_rows(source, separator))
+    columns = find_columns(source, rows) if rows else None
     if columns is None:
         return
-    header = head[columns.start - 1][1] if columns.header else None
+    header = rows[columns.start - 1][1] if columns.header else None
     last = _last_column(columns)
-    for number, cells in chain(head[columns.start :], rows):
+    for number, cells in rows[columns.start :]:
         if cells == header or (_REMARK.match(cells[0]) and not any(map(has_picture_suffix, cells))):
             continue  # The header comes again where two files were joined.
         if source.labels_needed and any(cells[last:]):
@@ -54,7 +57,7 @@ def read_table(source: LabelSource, separator: str | None = None) -> Iterator[En
             label=label or None,
             row=number,
             group=None if columns.group is None else cells[columns.group] or None,
-            split=None if columns.split is None else _split(source, number, cells[columns.split]),
+            split=split_of(source, number, cells, columns.splits),
         )
 
 
@@ -85,9 +88,3 @@ def _label(source: LabelSource, number: int, cells: list[str], columns: Columns)
             "supported. Give each picture one class, or pick one column with label_column= (--label-column)."
         )
     return names[0] if names else ""
-
-
-def _split(source: LabelSource, number: int, cell: str) -> str:
-    if split := split_named(cell):
-        return split
-    raise DataError(f"{source.path}, row {number}: the split is {cell!r}. Write train, val or test.")
