@@ -1,9 +1,6 @@
 """Every error that visionkit raises on purpose."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from visionkit.classifier.model import Classifier
+from typing import Any
 
 
 class VisionkitError(Exception):
@@ -40,9 +37,9 @@ class TrainingError(VisionkitError):
 
 
 class DivergedError(TrainingError):
-    """The loss stopped being a finite number. `model` is the classifier of the last good epoch, if any."""
+    """The loss stopped being a finite number. `model` is the `Classifier` of the last good epoch, if any."""
 
-    model: "Classifier | None" = None
+    model: Any = None
 
 
 class StorageError(VisionkitError):

@@ -1,4 +1,5 @@
 import csv
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice, repeat
@@ -7,9 +8,10 @@ import drawn
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 import visionkit as vk
+from visionkit.base.text import submission_text
 
 
 def test_every_form_of_a_picture_gets_the_same_answer(frozen_model, photos):
@@ -118,3 +120,61 @@ def test_a_report_shows_the_worst_errors_and_a_notebook_the_pictures(frozen_mode
     frozen_model.evaluate(wrong, report=tmp_path / "page.html")
     assert (tmp_path / "page.html").read_text("utf-8").count("data:image/") == 2
     assert frozen_model.predict(wrong)._repr_html_().count("data:image/") == 2
+
+
+def test_a_model_that_has_predicted_can_be_pickled(frozen_model, photos):
+    for pictures in (photos / "cat/0.jpg", photos / "dog"):
+        answers = list(frozen_model.predict(pictures))
+        assert list(pickle.loads(pickle.dumps(frozen_model)).predict(pictures)) == answers
+
+
+def test_a_submission_keeps_a_name_that_cannot_run(tmp_path):
+    answers = vk.Predictions([vk.Prediction(path=None, name="-Xk3a.jpg", label="-ve")], ["-ve"])
+    assert answers.to_submission(tmp_path / "out.csv").read_text().split() == ["Image,Class", "-Xk3a.jpg,-ve"]
+    for name in ("-Xk3a", "-a-b_c.png", "@home/1 2.jpg", "+x.jpg", "-A1.jpg"):
+        assert submission_text(name) == name
+    for formula in ("=a.jpg", "-A1", "-2-3", "+1+1", "@SUM(A1).jpg", "-cmd|' /C calc'!A0.jpg", " -x\n=1", "-a+b"):
+        assert submission_text(formula) == f"'{formula}"
+
+
+def dim_and_deep(picture):
+    return np.asarray(picture).astype(np.uint16) * 16
+
+
+def cut_out(picture):
+    """Its blue is see-through, and so takes the background's colour."""
+    pixels = np.asarray(picture)
+    return Image.fromarray(np.dstack([pixels, np.where(pixels[..., 2] > 200, 0, 255).astype(np.uint8)]))
+
+
+def inverted(picture):
+    return ImageOps.invert(picture)
+
+
+@pytest.mark.parametrize(
+    ("change", "option"),
+    [
+        (dim_and_deep, {"white_level": 4080}),
+        (cut_out, {"background": drawn.COLOURS["dog"]}),
+        (inverted, {"loader": inverted}),
+    ],
+)
+def test_a_datasets_own_settings_are_obeyed_everywhere(change, option, frozen_model, tmp_path):
+    plain = drawn.dataset(counts={"cat": 1, "dog": 2}, seed=5)
+    pictures, labels = [change(each.picture) for each in plain.samples], ["cat", "dog", "cat"]
+    told, untold = vk.open_dataset(pictures, labels=labels, **option), vk.open_dataset(pictures, labels=labels)
+    plain = vk.open_dataset([each.picture for each in plain.samples], labels=labels)
+    assert frozen_model.embed(told) == pytest.approx(frozen_model.embed(plain))
+    assert frozen_model.embed(untold) != pytest.approx(frozen_model.embed(plain))
+    assert list(frozen_model.predict([told, plain])) == list(frozen_model.predict(plain)) * 2
+    for name, data in (("told", told), ("plain", plain)):
+        assert frozen_model.evaluate(data, report=tmp_path / f"{name}.html").worst_errors()
+    assert (tmp_path / "told.html").read_bytes() == (tmp_path / "plain.html").read_bytes()
+    frozen_model.export(tmp_path / "model.onnx", check_on=told)
+
+
+def test_a_models_loader_reads_pictures_in_memory_unless_it_takes_only_paths(frozen_model, photos):
+    picture = vk.load_image(photos / "cat/0.jpg")
+    expected = frozen_model.embed(picture)
+    assert replace(frozen_model, loader=inverted).embed(inverted(picture)) == pytest.approx(expected)
+    assert replace(frozen_model, loader=Image.open).embed(picture) == pytest.approx(expected)

@@ -12,10 +12,10 @@ from PIL import Image
 from scored import HISTORY, evaluation_of
 
 from visionkit import History
-from visionkit.pages.charts import history_charts
+from visionkit.metrics.report import history_charts, write_report
 from visionkit.pages.notebook import gallery_html
 from visionkit.pages.render import thumbnail
-from visionkit.pages.report import Mistake, overlay, write_report
+from visionkit.pages.report import TRAINING_REPORT, Mistake, overlay
 
 HOSTILE = """"'></title></style><script>document.title='run'</script><img id=made src=x> {{ 7 * 7 }} 猫"""
 PICTURE = Image.new("RGB", (300, 200), "grey")
@@ -25,7 +25,7 @@ HEAT = np.array([[0, 0, 1.0], [0, 0, 0]])
 def report(folder, classes, text="plain", **changes):
     evaluation = evaluation_of(classes, caveat=text, left_out=[(text, "empty")])
     values = {
-        "title": text,
+        "kind": TRAINING_REPORT,
         "evaluation": evaluation,
         "recipe": text,
         "facts": {text: text},
@@ -60,7 +60,7 @@ def test_the_report_shows_the_evaluation_and_needs_no_other_file(browser, tmp_pa
 
 def test_hostile_names_stay_text(browser, tmp_path):
     visit(browser, report(tmp_path, [HOSTILE, "a\u202eb\udcff"], HOSTILE))
-    assert browser.title == HOSTILE
+    assert browser.title == "Training report"
     assert texts(browser, "script, #made") == []
     assert texts(browser, "#score .note") == [HOSTILE]
     assert texts(browser, "#classes tbody th") == [HOSTILE, r"a\u202eb\udcff"]

@@ -5,6 +5,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import drawn
@@ -81,13 +82,47 @@ print("torch" in sys.modules)
     assert output.split()[-1] == b"False"
 
 
-def test_a_gbk_console_shows_what_it_can_and_a_table_keeps_everything(frozen_model, photos, tmp_path):
+def python(*arguments, stdout=subprocess.PIPE, **variables):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, env=os.environ | variables, timeout=120)
+
+
+def test_redirected_output_and_sorted_folders_are_utf_8_in_any_locale(frozen_model, photos, tmp_path):
     picture = shutil.copy(photos / "cat/0.jpg", tmp_path / "猫🐈.jpg")
-    command = [sys.executable, "-m", "visionkit", "predict", frozen_model.save(tmp_path / "model"), picture]
-    assert "猫\\U0001f408.jpg,cat" in subprocess.check_output(
-        command, env=os.environ | {"PYTHONIOENCODING": "gbk"}
-    ).decode("gbk")
-    assert "猫🐈.jpg,cat" in frozen_model.predict(picture).to_csv(tmp_path / "a.csv").read_text("utf-8-sig")
+    model = replace(frozen_model, card=replace(frozen_model.card, classes=["猫", "狗"]), familiarity=None)
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": "cp1252"}
+    line = ["predict", model.save(tmp_path / "model"), picture, "--sort-into", tmp_path / "sorted"]
+    assert "猫🐈.jpg,猫," in python("-m", "visionkit", *line, **locale).stdout.decode()
+    assert (tmp_path / "sorted/猫/猫🐈.jpg").exists()
+    assert "猫🐈.jpg,猫," in model.predict(picture).to_csv(tmp_path / "a.csv").read_text("utf-8-sig")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("line", ["--help", "export --help", "cache"])
+def test_output_that_cannot_be_written_gets_one_line(line):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "wb") as closed_pipe, Path("/dev/full").open("wb") as full:
+        for output, cause in ((closed_pipe, "Broken pipe"), (full, "No space left on device")):
+            result = python("-m", "visionkit", *line.split(), stdout=output, PYTHONUNBUFFERED="")
+            assert (result.returncode, result.stderr.decode()) == (1, f"Error: Can't write the output: {cause}.\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_child_forked_after_a_prediction_predicts_and_exits(frozen_model, photos, tmp_path):
+    script = """
+import os, signal, sys, visionkit
+from visionkit.classifier import predictor
+predictor.core_count = lambda: 3
+model = visionkit.load(sys.argv[1])
+before = model.predict(sys.argv[2])[0].label
+for predicts in (False, True):
+    if not os.fork():
+        signal.alarm(30)
+        sys.exit(predicts and model.predict(sys.argv[2])[0].label != before)
+    print(os.wait()[1], flush=True)
+"""
+    assert python("-c", script, frozen_model.save(tmp_path), photos / "cat/0.jpg").stdout.split() == [b"0", b"0"]
 
 
 def test_every_public_name_is_there_and_explained():

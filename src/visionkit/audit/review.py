@@ -65,7 +65,7 @@ def write_review(path: Path, audit: Audit, pictures: DecodedImages, earlier: Ear
         grouped(
             "leaks",
             "Leaks between splits",
-            "Copies, or pictures of one group, on both sides make the score look too good. Drop one side.",
+            "Copies, or pictures of one group, in two splits make the score look too good. Drop them from one.",
             audit.leaks,
         ),
         singles("misfits", "Fit no class", "These are unlike the rest. Drop what doesn't belong.", audit.misfits),
@@ -80,7 +80,7 @@ def write_review(path: Path, audit: Audit, pictures: DecodedImages, earlier: Ear
         grouped(
             "copies",
             "Copies",
-            "Mostly harmless, because a split keeps copies on one side. The largest comes first.",
+            "Mostly harmless, because a split keeps copies together. The largest comes first.",
             audit.copies,
         ),
         singles(

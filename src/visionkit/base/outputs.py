@@ -45,10 +45,12 @@ def require_free(path: StrPath, kind: OutputKind, inputs: Iterable[StrPath] = ()
 def write_output(path: StrPath, kind: OutputKind, content: bytes | str, inputs: Iterable[StrPath] = ()) -> Path:
     """Write a file that `require_free` allows, and keep a receipt by which to know it again."""
     require_free(path, kind, inputs)
-    written = write_file(real_path(path), content)
+    encoded = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with suppress(OSError, StorageError):  # The cache may be read-only or full.
-        _receipt_path(path).unlink(missing_ok=True)
-        write_file(_receipt_path(path), _receipt(kind, written.read_bytes()), durable=False)
+        # The receipt covers the old content too, so it holds if the write fails, or another process looks meanwhile.
+        old = _receipt(kind, Path(path).read_bytes()) if Path(path).exists() else b""
+        write_file(_receipt_path(path), old + _receipt(kind, encoded), durable=False)
+    write_file(real_path(path), encoded)
     return Path(path)
 
 
@@ -63,7 +65,7 @@ def is_replaceable(path: StrPath, kind: OutputKind) -> bool:
     if not content:
         return True
     try:
-        return _receipt_path(path).read_bytes() == _receipt(kind, content)
+        return _receipt(kind, content) in _receipt_path(path).read_bytes()
     except OSError:
         return kind.recognises(content)
 
@@ -111,4 +113,4 @@ def _receipt_path(path: StrPath) -> Path:
 
 
 def _receipt(kind: OutputKind, content: bytes) -> bytes:
-    return f"{kind.name}: {hashlib.sha256(content).hexdigest()}".encode()
+    return f"{kind.name}: {hashlib.sha256(content).hexdigest()}\n".encode()

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Signs alone, or a sign and a number with its unit or suffix (-1, -1.jpg), call nothing.
 _HARMLESS = re.compile(r"[-+=@]+|[-+]\d[\w.]*")
+# With no brackets, quotes, | or !, a formula can call nothing. With a word that is no cell or number, it has no value.
+_PLAIN_NAME = re.compile(r"[-+@](?=.*\b(?![A-Za-z]{0,3}\d+\b)\w)[\w ./-]+")
 
 
 def printable(text: str) -> str:
@@ -19,6 +21,11 @@ def spreadsheet_text(cell: str) -> str:
     if cell.lstrip().startswith(("=", "+", "-", "@")) and not _HARMLESS.fullmatch(cell):
         return f"'{cell}"
     return cell
+
+
+def submission_text(cell: str) -> str:
+    """The same, but a name such as -Xk3a.jpg stays: a judging script must match it, and it can't run."""
+    return cell if _PLAIN_NAME.fullmatch(cell) else spreadsheet_text(cell)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -3,13 +3,11 @@
 This needs only the model's answers, so it is the same for every kind of network.
 """
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +15,10 @@ from PIL import Image
 
 from visionkit.base.text import some_of
 from visionkit.base.threads import map_in_threads
+from visionkit.classifier.inputs import Input
+from visionkit.classifier.predictor import Predictor
+from visionkit.core.samples import ImageSource
 from visionkit.errors import SettingsError
-
-if TYPE_CHECKING:
-    from visionkit.classifier.model import Classifier
-    from visionkit.core.samples import ImageSource
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,14 +47,14 @@ class Explanation:
         return file.getvalue()
 
 
-def explain(model: Classifier, picture: ImageSource, label: str | None, cells: int) -> Explanation:
+def explain(model: Predictor, picture: ImageSource | Input, label: str | None, cells: int) -> Explanation:
     if not 3 <= cells <= 32:
         raise SettingsError(f"cells must be from 3 to 32, not {cells}.")
     if label is not None and label not in model.classes:
         raise SettingsError(f"The model has no class {label!r}. It has {some_of(model.classes, 12)}.")
     image, preset, runtime = model.preparer.read(picture), model.card.preset, model.runtime
     prepared = model.preparer.prepare(image)
-    index = model.classes.index(label) if label else int(runtime(prepared[None])["logits"].argmax())
+    index = model.classes.index(label) if label else int(model.card.task.decide(runtime(prepared[None])["logits"])[0])
 
     def evidence(batch: NDArray[Any]) -> NDArray[Any]:
         logits = runtime(batch if preset else batch.transpose(0, 3, 1, 2).copy())["logits"]

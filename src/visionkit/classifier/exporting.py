@@ -1,63 +1,73 @@
 """One ONNX file that needs nothing of visionkit: pictures of any size in, calibrated probabilities out."""
 
-from __future__ import annotations
-
 import json
-import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
+import onnx
 
-from visionkit.base.files import write_file
+from visionkit.base.outputs import OutputKind, require_free, write_output
 from visionkit.base.progress import say
-from visionkit.base.text import counted
-from visionkit.classifier.folder import require_free
-from visionkit.classifier.inputs import Sources, inputs_of
-from visionkit.errors import DataError, ModelError, SettingsError, StorageError
+from visionkit.classifier.agreement import require_agreement
+from visionkit.classifier.inputs import Sources
+from visionkit.classifier.predictor import Predictor
+from visionkit.errors import ModelError, SettingsError, StorageError
 from visionkit.runtime.graph import FLOAT, INT64, UINT8, Graph
-from visionkit.runtime.onnx_model import OnnxModel
+from visionkit.runtime.onnx_model import OnnxModel, Weights
 from visionkit.runtime.onnx_runtime import OnnxRuntime
 from visionkit.transforms import Preset
 
-if TYPE_CHECKING:
-    from visionkit.classifier.model import Classifier
-
-_MOST_CHECKED = 100
-_DRAWN_SIZES = [(640, 480), (300, 500), (97, 61), (256, 256)] * 3
-# The share of probability that may move, on average, since two resizers round differently.
-_TOLERANCE = 0.03
-_CLEAR_LEAD = 0.3
+_FORMATS = "The formats are ONNX, a file that ends in .onnx, and timm, a folder (--format timm, or format='timm')."
+# Any other dot may be part of a folder's name, as in resnet18.v2.
+_MODEL_FILES = {
+    *(".onnx", ".ort", ".tflite", ".litert", ".mlpackage", ".mlmodel", ".mlmodelc", ".pt", ".pth", ".pte", ".ptl"),
+    *(".torchscript", ".pb", ".h5", ".keras", ".engine", ".safetensors", ".gguf", ".bin", ".xml", ".pkl", ".zip"),
+}
 
 
-def export(model: Classifier, path: Path, format: str, pictures: Sources | None, overwrite: bool) -> None:
+def _is_export(content: bytes) -> bool:
+    try:
+        model = onnx.load_from_string(content)
+    except Exception:  # protobuf's error, which onnx doesn't export.
+        return False
+    return [each.name for each in model.graph.input] + [each.key for each in model.metadata_props] == [
+        "pictures",
+        "classes",
+    ]
+
+
+ONNX_EXPORT = OutputKind("an ONNX export", (".onnx",), _is_export)
+
+
+def export(
+    model: Predictor, weights: Weights, path: Path, format: str, pictures: Sources | None, overwrite: bool
+) -> None:
+    if format not in ("onnx", "timm"):
+        raise SettingsError(f"There is no format {format!r}. {_FORMATS}")
+    suffix = path.suffix.lower()
+    if suffix in _MODEL_FILES if format == "timm" else suffix not in ("", ".onnx"):
+        raise SettingsError(f"{path} would not be a {suffix} file. {_FORMATS}")
     if format == "timm":
         from visionkit.classifier.timm_folder import export_timm
 
-        require_free(path, overwrite=overwrite)
-        export_timm(model, path)
-    elif format != "onnx":
-        raise SettingsError(f"format must be 'onnx' or 'timm', not {format!r}.")
-    elif path.exists() and not overwrite:
-        raise StorageError(f"{path} exists. Choose another name, or pass --overwrite (overwrite=True).")
+        agreed = export_timm(model, weights, path, pictures, overwrite)
     else:
-        _export_onnx(model, path, pictures)
+        agreed = _export_onnx(model, path, pictures, overwrite)
+    say(f"The export agrees with predict on {agreed}.")
 
 
-def _export_onnx(model: Classifier, path: Path, pictures: Sources | None) -> None:
+def _export_onnx(model: Predictor, path: Path, pictures: Sources | None, overwrite: bool) -> str:
+    require_free(path, ONNX_EXPORT)
+    if path.exists() and not overwrite:
+        raise StorageError(f"{path} exists. Choose another name, or pass --overwrite (overwrite=True).")
     content = _standalone_graph(model)
     runtime = OnnxRuntime(OnnxModel(content, {}))
-    if pictures is not None:
-        outcome = _check(model, runtime, pictures)
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            outcome = f"{_check(model, runtime, _drawn_files(Path(folder)))}, drawn for the purpose"
-    write_file(path, content)
-    say(f"The export agrees with predict on {outcome}.")
+    agreed = require_agreement(model, lambda image: runtime(np.asarray(image)[None])["probabilities"][0], pictures)
+    write_output(path, ONNX_EXPORT, content)
+    return agreed
 
 
-def _standalone_graph(model: Classifier) -> bytes:
+def _standalone_graph(model: Predictor) -> bytes:
     if model.card.preset is None:
         raise ModelError(
             "This model was trained with your own transform, which can't go into an ONNX graph. "
@@ -94,35 +104,3 @@ def shrunk(graph: Graph, pictures: str, preset: Preset) -> str:
     if keeps_shape:
         x = graph.op("CenterCropPad", x, size, axes=[2, 3])
     return graph.op("Transpose", graph.op("Cast", x, to=UINT8), perm=[0, 2, 3, 1])
-
-
-def _check(model: Classifier, runtime: OnnxRuntime, pictures: Sources) -> str:
-    listed = list(inputs_of(pictures))
-    listed = listed[:: max(1, -(-len(listed) // _MOST_CHECKED))]
-    expected, got = [], []
-    for each, prediction in zip(listed, model.predict(listed), strict=True):
-        if prediction.error is None:
-            expected.append(list(prediction.probabilities.values()))
-            whole = np.asarray(model.preparer.read(each.readable(), whole=True))
-            got.append(runtime(whole[None])["probabilities"][0])
-    if not expected:
-        raise DataError("None of the pictures for checking the export can be read.")
-    ours, theirs = np.array(expected), np.array(got)
-    same = ours.argmax(axis=1) == theirs.argmax(axis=1)
-    clear = np.diff(np.sort(ours)[:, -2:])[:, 0] > _CLEAR_LEAD
-    moved = np.abs(ours - theirs).sum(axis=1).mean() / 2
-    if not moved <= _TOLERANCE or (clear & ~same).mean() > 0.01:
-        raise ModelError(
-            f"The exported graph disagrees with predict: {(~same).sum()} of {len(same)} pictures changed class, "
-            f"and {moved:.1%} of the probability moved. Nothing was written."
-        )
-    return f"{same.sum()} of {counted(len(same), 'picture')}"
-
-
-def _drawn_files(folder: Path) -> list[Path]:
-    rng = np.random.default_rng(0)
-    paths = [folder / f"{number}.png" for number in range(len(_DRAWN_SIZES))]
-    for path, size in zip(paths, _DRAWN_SIZES, strict=True):
-        patches = Image.fromarray(rng.integers(0, 256, (9, 12, 3), dtype=np.uint8))
-        patches.resize(size, Image.Resampling.NEAREST).save(path, compress_level=1)
-    return paths

@@ -39,9 +39,7 @@ def require_free(folder: Path, *, overwrite: bool) -> None:
     """Refuse a folder that holds anything of value, unless asked to write there. Even then only a model is replaced."""
     outputs.require_writable(folder)
     if (folder / CARD_FILE).exists() and not _is_card(folder / CARD_FILE):
-        raise StorageError(
-            f"{folder / CARD_FILE} is not a model's description. Choose another folder, or move it away."
-        )
+        raise StorageError(f"{folder / CARD_FILE} is not a model's file. Choose another folder, or move it away.")
     if overwrite or not folder.exists():
         return
     advice = "Choose another folder, or pass --overwrite (overwrite=True)."

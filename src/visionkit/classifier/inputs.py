@@ -1,36 +1,44 @@
 """From whatever the user passes to the arrays that the network takes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from visionkit.base.files import StrPath
 from visionkit.classifier.card import Card
-from visionkit.data.decode import load_image
+from visionkit.core.samples import ImageSource
+from visionkit.data.dataset import ImageDataset
+from visionkit.data.decode import Decoding
+from visionkit.data.formats.cells import LABEL_FILES
+from visionkit.data.names import has_picture_suffix
+from visionkit.data.reader import Loader, read_image
 from visionkit.errors import ImageError, SettingsError
 from visionkit.transforms import Preset
 
-if TYPE_CHECKING:
-    from visionkit.core.samples import ImageSource
-    from visionkit.data.dataset import ImageDataset, Loader
-
-_LISTS = {".csv", ".tsv", ".txt", ".lst", ".xlsx", ".zip"}
+_LISTS = (*LABEL_FILES, ".zip")
 
 
 @dataclass(frozen=True)
 class Input:
-    """One picture to predict, or the reason why a listed one isn't there."""
+    """One picture to predict, or the reason why a listed one isn't there.
+
+    Attributes:
+        origin: The folder or list that was given for it.
+        dataset: The dataset that holds it, whose loader and decoder settings go before the model's.
+    """
 
     name: str
     source: ImageSource | ImageError
+    origin: Path | None = None
+    dataset: ImageDataset[Any] | None = None
 
     @property
     def path(self) -> Path | None:
@@ -42,31 +50,44 @@ class Input:
         return self.source
 
 
-Sources: TypeAlias = "ImageSource | ImageDataset[Any] | Iterable[ImageSource | Input]"
+Sources: TypeAlias = ImageSource | ImageDataset[Any] | Iterable[ImageSource | ImageDataset[Any] | Input]
 
 
 def inputs_of(sources: Any, listing: Mapping[str, Any] | None = None) -> Iterator[Input]:
     """Each picture of `sources`, in order. `listing` holds the options for files that list pictures."""
-    if hasattr(sources, "samples"):
-        yield from (Input(sample.name, sample.source) for sample in sources.samples)
-        return
+    listing = listing or {}
     for number, source in enumerate([sources] if _is_single(sources) else sources):
         if isinstance(source, Input):
             yield source
+        elif isinstance(source, ImageDataset):
+            origin = _absolute(source.origin)
+            yield from (Input(sample.name, sample.source, origin, source) for sample in source.samples)
         elif not isinstance(source, str | os.PathLike):
             yield Input(f"picture {number}", source)
-        elif os.path.isdir(source) or Path(source).suffix.lower() in _LISTS:  # noqa: PTH112 (it never raises)
+        elif os.path.isdir(source) or is_list(source, listing.get("format")):  # noqa: PTH112 (it never raises)
             from visionkit.data.opening import listed_inputs
 
-            yield from (Input(*listed) for listed in listed_inputs(source, **listing or {}))
+            origin = _absolute(source)
+            options = {} if origin.is_dir() and not listing.get("format") else listing
+            yield from (Input(name, found, origin) for name, found in listed_inputs(source, **options))
         else:
             yield Input(os.fspath(source), Path(source))
+
+
+def is_list(path: StrPath, format: str | None = None) -> bool:
+    """Whether a file names pictures or holds them. With a format given, any file but a picture does."""
+    name = Path(path).name
+    return name.lower().endswith(_LISTS) or (format is not None and not has_picture_suffix(name))
+
+
+def _absolute(path: StrPath) -> Path:
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (it never raises)
 
 
 def _is_single(source: Any) -> bool:
     if hasattr(source, "ndim"):
         return source.ndim in (0, 2, 3)
-    return isinstance(source, str | bytes | bytearray | Image.Image) or not isinstance(source, Iterable)
+    return isinstance(source, str | bytes | bytearray | Image.Image | ImageDataset) or not isinstance(source, Iterable)
 
 
 @dataclass(frozen=True)
@@ -81,23 +102,41 @@ class Preparer:
     def _preset(self) -> Preset | None:
         return self.card.preset and self.card.preset.plain()
 
-    def __call__(self, source: ImageSource) -> NDArray[Any]:
-        return self.prepare(self.read(source))
+    def __call__(self, picture: ImageSource | Input) -> NDArray[Any]:
+        return self.prepare(self.read(picture))
 
-    def read(self, source: ImageSource, *, whole: bool = False) -> Image.Image:
-        if self.loader and isinstance(source, str | os.PathLike):
-            try:
-                source = self.loader(str(source))
-            except (OSError, ValueError) as error:
-                raise ImageError(f"The loader failed ({error}).") from error
+    def read(self, picture: ImageSource | Input, *, whole: bool = False) -> Image.Image:
+        source, dataset = (picture.readable(), picture.dataset) if isinstance(picture, Input) else (picture, None)
         at_least = None if whole or not self._preset else self._preset.least_size
-        decoding = self.card.decoding
-        return load_image(source, background=decoding.background, white_level=decoding.white_level, at_least=at_least)
+        return read_image(source, decoding=self._decoding(dataset), loader=self._loader(dataset), at_least=at_least)
+
+    def as_read(self, dataset: ImageDataset[Any]) -> ImageDataset[Any]:
+        """The dataset with the loader and the decoder settings that `read` uses for it."""
+        read = dataset.with_decoding(self._decoding(dataset))
+        read.loader = self._loader(dataset)
+        return read
 
     def prepare(self, image: Image.Image) -> NDArray[Any]:
         if self._preset:
             return self._preset.store(image)
         return transformed(image, self.transform, self.card.input_shape)
+
+    def _decoding(self, dataset: ImageDataset[Any] | None) -> Decoding:
+        return self.card.decoding if dataset is None else dataset.decoding_over(self.card.decoding)
+
+    def _loader(self, dataset: ImageDataset[Any] | None) -> Loader | None:
+        if dataset is not None and dataset.loader:
+            return dataset.loader
+        return self.loader and partial(_load_if_accepted, self.loader)
+
+
+def _load_if_accepted(loader: Loader, source: ImageSource) -> ImageSource:
+    """A model's loader may take paths only. A picture in memory is then one that has been loaded already."""
+    if isinstance(source, str):
+        return loader(source)
+    with suppress(Exception):
+        return loader(source)
+    return source
 
 
 def transformed(

@@ -1,18 +1,16 @@
 """What `predict` returns, and the files that can be made from it."""
 
-import csv
-import filecmp
-import io
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import overload
 
-from visionkit.base.files import StrPath, replacing, write_file
-from visionkit.base.text import counted, spreadsheet_text
+from visionkit.base.files import StrPath
+from visionkit.base.outputs import OutputKind
+from visionkit.base.text import counted
+from visionkit.classifier.sorting import UNFAMILIAR, class_folders, copy_picture, require_apart
+from visionkit.classifier.tables import COLUMNS, SUBMISSION, TABLE, require_place, write_table
 from visionkit.errors import DataError
 
 _SHOWN_IN_A_NOTEBOOK = 12
@@ -32,6 +30,7 @@ class Prediction:
             model had too few pictures to tell.
         unfamiliarity: The distance behind `unfamiliar`, which is true above 1.
         error: Why the picture can't be read.
+        origin: The folder or list that was given for it. Outputs are kept from harming that.
     """
 
     path: Path | None
@@ -42,6 +41,7 @@ class Prediction:
     unfamiliar: bool | None = None
     unfamiliarity: float | None = field(default=None, repr=False)
     error: str | None = None
+    origin: Path | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         if self.error:
@@ -49,21 +49,13 @@ class Prediction:
         return f"{self.label} {self.probability:.1%}{' (unfamiliar)' if self.unfamiliar else ''}"
 
     def copy_into(self, folder: StrPath) -> Path | None:
-        """Copy the picture into `folder/LABEL`, or `folder/_unfamiliar`, never over another file."""
+        """Copy the picture into `folder/LABEL`, or `folder/_unfamiliar`, never over a file or into its own dataset."""
         if self.path is None or self.label is None:
             return None
-        from visionkit.data.class_folders import folder_name
-
-        place = Path(folder, "_unfamiliar" if self.unfamiliar else folder_name(self.label))
-        for number in count(1):
-            target = place / (self.path.name if number == 1 else f"{self.path.stem} ({number}){self.path.suffix}")
-            if not target.exists():
-                with replacing(target, durable=False) as partial:
-                    shutil.copyfile(self.path, partial)
-                break
-            if filecmp.cmp(self.path, target, shallow=False):
-                break
-        return target
+        classes = tuple(self.probabilities or [self.label])
+        place = Path(folder, UNFAMILIAR if self.unfamiliar else class_folders(classes)[self.label])
+        require_apart(place, self.path.parent, self.origin, classes)
+        return copy_picture(self.path, place)
 
 
 class Predictions(Sequence[Prediction]):
@@ -88,14 +80,17 @@ class Predictions(Sequence[Prediction]):
 
     def to_csv(self, path: StrPath, *, probabilities: bool = False) -> Path:
         """Write `path,label,probability,unfamiliar,error`, and on request a column for each class."""
-        return write_table(path, table_rows(self, self._classes if probabilities else ()))
+        return self._write(path, TABLE, table_rows(self, self._classes if probabilities else ()))
 
     def to_submission(
         self, path: StrPath, *, header: tuple[str, str] = ("Image", "Class"), probabilities: bool = False
     ) -> Path:
         """Write a competition's file: each picture's name as it was listed, and its class."""
-        rows = submission_rows(self, header, self._classes if probabilities else ())
-        return write_table(path, rows, for_excel=False)
+        return self._write(path, SUBMISSION, submission_rows(self, header, self._classes if probabilities else ()))
+
+    def _write(self, path: StrPath, kind: OutputKind, rows: Iterable[list[str]]) -> Path:
+        require_place(path, kind, {given for each in self._all for given in (each.path, each.origin)})
+        return write_table(path, kind, rows)
 
     def _tally(self) -> dict[str, int]:
         return dict(Counter(each.label or "unreadable" for each in self).most_common(_SHOWN_IN_A_NOTEBOOK))
@@ -116,7 +111,7 @@ class Predictions(Sequence[Prediction]):
 
 
 def table_rows(predictions: Iterable[Prediction], classes: Sequence[str]) -> Iterator[list[str]]:
-    yield ["path", "label", "probability", "unfamiliar", "error", *(f"p({name})" for name in classes)]
+    yield [*COLUMNS, *(f"p({name})" for name in classes)]
     for each in predictions:
         unfamiliar = "" if each.unfamiliar is None else str(each.unfamiliar).lower()
         cells = [str(each.path or each.name), each.label or "", _number(each.probability), unfamiliar]
@@ -129,18 +124,6 @@ def submission_rows(
     yield [*header, *classes]
     for each in predictions:
         yield [each.name, each.label or "", *(_number(each.probabilities.get(name)) for name in classes)]
-
-
-def csv_lines(rows: Iterable[list[str]]) -> Iterator[str]:
-    for row in rows:
-        csv.writer(line := io.StringIO()).writerow(map(spreadsheet_text, row))
-        yield line.getvalue()
-
-
-def write_table(path: StrPath, rows: Iterable[list[str]], *, for_excel: bool = True) -> Path:
-    """Write CSV in UTF-8. Excel needs a byte-order mark to read text beyond ASCII; a judging script doesn't."""
-    content = "".join(csv_lines(rows))
-    return write_file(path, "\ufeff" + content if for_excel and not content.isascii() else content)
 
 
 def _number(probability: float | None) -> str:

@@ -3,12 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from visionkit.classifier.model import Classifier
+from visionkit.classifier.explaining import explain
+from visionkit.classifier.inputs import inputs_of
+from visionkit.classifier.predictor import Predictor
 from visionkit.data.dataset import ImageDataset
 from visionkit.errors import ImageError
 from visionkit.heads.familiarity import FALSE_ALARMS, FEWEST_HELD_OUT
 from visionkit.metrics.evaluation import Evaluation
-from visionkit.pages.report import Mistake, write_report
+from visionkit.metrics.report import write_report
+from visionkit.pages.report import EVALUATION_REPORT, TRAINING_REPORT, Mistake
 
 # Heat maps cost about 200 predictions in all.
 _MISTAKES = 6
@@ -19,7 +22,7 @@ NO_THRESHOLD = f"Unfamiliar pictures can't be flagged: that takes at least {FEWE
 
 def write_model_report(
     path: Path,
-    model: Classifier,
+    model: Predictor,
     evaluation: Evaluation | None,
     scored: ImageDataset[Any],
     trained_on: ImageDataset[Any] | None = None,
@@ -29,7 +32,7 @@ def write_model_report(
     for wrong in evaluation.worst_errors(_MISTAKES) if evaluation else []:
         try:
             # The model's own answer is explained: a head has since been fitted on its out-of-fold errors.
-            shown = model.explain(scored.samples[wrong.index].source, cells=_CELLS)
+            shown = explain(model, next(inputs_of(scored.subset([wrong.index]))), None, _CELLS)
         except ImageError:  # The file has gone since it was scored.
             continue
         answer = {name: getattr(wrong, name) for name in ("name", "truth", "predicted", "probability")}
@@ -38,7 +41,7 @@ def write_model_report(
     threshold = f"Flagged, with about {FALSE_ALARMS:.0%} false alarms."
     write_report(
         path,
-        title="Training report" if trained_on else "Evaluation",
+        kind=TRAINING_REPORT if trained_on else EVALUATION_REPORT,
         evaluation=evaluation,
         recipe=model.card.recipe,
         facts={

@@ -8,15 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from visionkit.base.files import StrPath
+from visionkit.base.outputs import require_free
 from visionkit.base.progress import say
 from visionkit.base.text import some_of
-from visionkit.classifier.inputs import Input
-from visionkit.classifier.model import Classifier
+from visionkit.classifier.predictor import Predictor
+from visionkit.classifier.reporting import write_model_report
 from visionkit.classifier.seen import seen_caveat
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.opening import open_dataset
 from visionkit.errors import DataError
 from visionkit.metrics.evaluation import Evaluation
+from visionkit.pages.report import EVALUATION_REPORT
+from visionkit.runtime.onnx_model import Weights
 
 
 def as_dataset(data: ImageDataset[Any] | StrPath) -> ImageDataset[Any]:
@@ -41,16 +44,18 @@ def labels_among(classes: list[str], dataset: ImageDataset[Any]) -> NDArray[np.i
     return np.array([index_of[sample.label] for sample in dataset.samples], np.int64)
 
 
-def evaluate(model: Classifier, data: ImageDataset[Any] | StrPath, report: StrPath | None) -> Evaluation:
+def evaluate(model: Predictor, seen: Weights, data: ImageDataset[Any] | StrPath, report: StrPath | None) -> Evaluation:
+    if report is not None:
+        require_free(report, EVALUATION_REPORT)
     dataset = as_dataset(data)
     if len(splits := dataset.splits) > 1:
-        labelled = [side for side in splits if any(splits[side].class_counts.values())] or list(splits)
-        say(f"Scoring the {labelled[-1]} side of {dataset.origin}.")
+        labelled = [name for name in splits if any(splits[name].class_counts.values())] or list(splits)
+        say(f"Scoring the {labelled[-1]} split of {dataset.origin}.")
         dataset = splits[labelled[-1]]
     truth = labels_among(model.classes, dataset)
     if not (truth >= 0).any():
         raise DataError(f"{dataset.origin} has no labels to score against. Use predict for it.")
-    answers = model.predict(Input(sample.name, sample.source) for sample in dataset.samples)
+    answers = model.predict(dataset)
     left_out = [(problem.name, problem.reason) for problem in dataset.problems]
     scored = []
     for at, answer in enumerate(answers):
@@ -65,10 +70,8 @@ def evaluate(model: Classifier, data: ImageDataset[Any] | StrPath, report: StrPa
         probabilities=np.array([list(answers[at].probabilities.values()) for at in scored]),
         names=[sample.name for sample in dataset.samples],
         left_out=left_out,
-        caveat=seen_caveat(model.seen, dataset),
+        caveat=seen_caveat(seen, model.preparer.as_read(dataset)),
     )
     if report is not None:
-        from visionkit.classifier.reporting import write_model_report
-
         write_model_report(Path(report), model, evaluation, dataset)
     return evaluation

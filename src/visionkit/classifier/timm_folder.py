@@ -1,35 +1,82 @@
 """Write a model as a folder that `timm.create_model("local-dir:…", pretrained=True)` loads."""
 
-from __future__ import annotations
-
 import json
+import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
+import numpy as np
 import safetensors.numpy
+import timm
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from timm.data.config import resolve_data_config
+from timm.data.transforms_factory import create_transform
 
+from visionkit.base import outputs
 from visionkit.base.files import write_file
+from visionkit.classifier.agreement import Exported, require_agreement
+from visionkit.classifier.card import Card
+from visionkit.classifier.folder import require_free
+from visionkit.classifier.inputs import Sources
+from visionkit.classifier.predictor import Predictor
 from visionkit.errors import ModelError
 from visionkit.models.catalogue import TIMM, timm_arguments, timm_config
+from visionkit.runtime.onnx_model import Weights
 
-if TYPE_CHECKING:
-    from visionkit.classifier.model import Classifier
-
-_CROP_MODES = {"crop": "center", "pad": "border"}
+_CONFIG_FILE, _WEIGHTS_FILE = "config.json", "model.safetensors"
+_EXPORT = "part of an export for timm"
 
 
-def export_timm(model: Classifier, folder: Path) -> None:
-    card, preset = model.card, model.card.preset
+def _is_config(content: bytes) -> bool:
+    """timm's own files always have `num_features` too."""
+    try:
+        return list(json.loads(content)) == [
+            "architecture",
+            "num_classes",
+            "label_names",
+            "model_args",
+            "pretrained_cfg",
+        ]
+    except (ValueError, TypeError):
+        return False
+
+
+_CONFIG = outputs.OutputKind(_EXPORT, (".json",), _is_config)
+
+
+def export_timm(model: Predictor, weights: Weights, folder: Path, pictures: Sources | None, overwrite: bool) -> str:
+    require_free(folder, overwrite=overwrite)
+    # Weights bear no mark, so without a receipt they are ours if the config beside them is.
+    is_export = outputs.is_replaceable(folder / _CONFIG_FILE, _CONFIG)
+    kinds = {_WEIGHTS_FILE: outputs.OutputKind(_EXPORT, (".safetensors",), lambda _: is_export), _CONFIG_FILE: _CONFIG}
+    for name, kind in kinds.items():
+        outputs.require_free(folder / name, kind)
+    files = _files(model.card, weights)
+    agreed = require_agreement(model, _loaded(files), pictures)
+    for name, kind in kinds.items():
+        outputs.write_output(folder / name, kind, files[name])
+    return agreed
+
+
+def _files(card: Card, weights: Weights) -> dict[str, bytes]:
+    preset = card.preset
     if card.provider != TIMM or preset is None:
         raise ModelError(
             f"timm can't hold this model ({card.architecture}), because it is not one timm network with a preset. "
             "Train with a network's name, such as --model mobilenetv3_large_100, or export it as ONNX."
         )
+    if preset.fit == "pad":
+        raise ModelError(
+            "This model pads pictures with black and timm pads with the mean colour, so its answers would differ. "
+            "Export it as ONNX, or train with a squash or crop preset."
+        )
     known = timm_config(card.architecture)
     heads = (known.classifier,) if isinstance(known.classifier, str) else tuple(known.classifier or ())
     # With the temperature in the last layer, a softmax of timm's logits gives `predict`'s probabilities.
     last_layer = {f"{head}.{kind}" for head in heads for kind in ("weight", "bias")}
-    weights = {name: array / card.temperature if name in last_layer else array for name, array in model.weights.items()}
+    weights = {name: array / card.temperature if name in last_layer else array for name, array in weights.items()}
     factor, offset = (values.ravel().astype(float) for values in preset.scaling)
     config = {
         "architecture": card.architecture.partition(".")[0],
@@ -41,7 +88,7 @@ def export_timm(model: Classifier, folder: Path) -> None:
             "fixed_input_size": known.fixed_input_size,
             "interpolation": preset.resample or "bicubic",
             "crop_pct": 1.0,
-            "crop_mode": _CROP_MODES.get(preset.fit or "", "squash"),
+            "crop_mode": "center" if preset.fit == "crop" else "squash",
             "mean": (-offset / factor / 255).round(6).tolist(),
             "std": (1 / factor / 255).round(6).tolist(),
             "num_classes": len(card.classes),
@@ -49,5 +96,21 @@ def export_timm(model: Classifier, folder: Path) -> None:
             "license": known.license,
         },
     }
-    write_file(folder / "model.safetensors", safetensors.numpy.save(weights))
-    write_file(folder / "config.json", json.dumps(config, indent=1))
+    return {_WEIGHTS_FILE: safetensors.numpy.save(weights), _CONFIG_FILE: json.dumps(config, indent=1).encode()}
+
+
+def _loaded(files: dict[str, bytes]) -> Exported:
+    """The export as timm itself loads it and prepares pictures for it."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, torch.random.fork_rng(devices=[]):
+        for name, content in files.items():
+            write_file(Path(folder, name), content, durable=False)
+        module = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+    config = resolve_data_config(model=module)
+    transform = create_transform(**config)
+
+    def probabilities(image: Image.Image) -> NDArray[Any]:
+        with torch.no_grad():
+            logits = module(transform(image.convert("L") if config["input_size"][0] == 1 else image)[None])
+        return np.asarray(logits.softmax(1)[0])
+
+    return probabilities

@@ -21,8 +21,10 @@ def command(
     from visionkit import check, open_dataset
     from visionkit.audit.places import default_page
 
+    if no_page and page is not None:
+        raise click.UsageError("--page names a page and --no-page asks for none. Give one of them.")
     opened = open_dataset(data, **dataset)
-    target = None if no_page else page or default_page(opened)
+    target = None if no_page else default_page(opened) if page is None else page
     audit = check(opened, page=target, weights=weights)
     click.echo(json.dumps(audit.to_dict(), indent=1) if as_json else audit)
     if target:

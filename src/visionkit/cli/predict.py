@@ -33,34 +33,54 @@ def command(
 ) -> None:
     """Classify pictures: files, folders, or lists of names. Prints a CSV row for each, in order."""
     from visionkit import load
+    from visionkit.base.outputs import require_distinct, require_writable
     from visionkit.base.progress import say
     from visionkit.classifier.inputs import inputs_of
-    from visionkit.classifier.predictions import csv_lines, submission_rows, table_rows, write_table
+    from visionkit.classifier.predictions import submission_rows, table_rows
+    from visionkit.classifier.sorting import require_apart
+    from visionkit.classifier.tables import SUBMISSION, TABLE, csv_lines, require_place, write_table
 
-    for target in filter(None, (table, submission)):
-        if Path(target).resolve() in [Path(source).resolve() for source in sources]:
-            raise click.ClickException(printable(f"{target} is one of the inputs. Write the answers elsewhere."))
+    _refuse_unused(sources, listing)
+    require_distinct(target for target in (table, submission, sort_into) if target is not None)
     classifier = load(model)
     inputs, errors = list(inputs_of(sources, listing)), []
+    for target, kind in ((table, TABLE), (submission, SUBMISSION)):
+        if target is not None:
+            require_place(target, kind, {given for each in inputs for given in (each.path, each.origin)})
+    if sort_into is not None:
+        require_writable(sort_into)
+        for folder, origin in {(each.path.parent, each.origin) for each in inputs if each.path}:
+            require_apart(sort_into, folder, origin, classifier.classes)
 
     def answers() -> Iterator["Prediction"]:
         for answer in classifier.predict_stream(inputs):
-            if sort_into:
+            if sort_into is not None:
                 answer.copy_into(sort_into)
             if answer.error:
                 errors.append(answer.error)
             yield answer
+        if len(errors) == len(inputs):  # Raised here, so that an earlier table is not replaced by a list of errors.
+            raise click.ClickException(printable(f"No picture could be read. {errors[0]}"))
 
     classes = classifier.classes if probabilities else []
     predictions = list(answers()) if table and submission else answers()
     if table:
-        write_table(table, table_rows(predictions, classes))
+        write_table(table, TABLE, table_rows(predictions, classes))
     if submission:
-        write_table(submission, submission_rows(predictions, ("Image", "Class"), classes), for_excel=False)
+        write_table(submission, SUBMISSION, submission_rows(predictions, ("Image", "Class"), classes))
     if not (table or submission):
         for line in csv_lines(table_rows(predictions, classes)):
             click.echo(printable(line.removesuffix("\r\n")))
-    if len(errors) == len(inputs):
-        raise click.ClickException(printable(f"No picture could be read. {errors[0]}"))
     if errors:
         say(f"{counted(len(errors), 'picture')} couldn't be read. The first: {errors[0]}")
+
+
+def _refuse_unused(sources: tuple[str, ...], listing: dict[str, Any]) -> None:
+    """A folder or zip gives all its pictures, unless --format says to read the list in it."""
+    from visionkit.classifier.inputs import is_list
+
+    suffixes = {Path(source).suffix.lower() for source in sources if is_list(source, listing["format"])}
+    for name, value in listing.items():
+        usable = suffixes if name == "encoding" or listing["format"] else suffixes - {".zip"}
+        if value is not None and not usable:
+            raise click.UsageError(f"--{name.replace('_', '-')} is for a file that lists pictures, and none is given.")

@@ -1,1 +1,1 @@
-"""Scores of a classifier, and the record of its training. NumPy only."""
+"""Scores of a classifier, the record of its training, and the report on both."""

@@ -200,16 +200,16 @@ class Evaluation:
         }
 
     def __str__(self) -> str:
-        return describe(self)
+        return describe(self.to_dict())
 
     def __repr__(self) -> str:
         caveat = f", caveat={self.caveat!r}" if self.caveat else ""
         return f"Evaluation(accuracy={self.accuracy:.4f}, count={self.count}{caveat})"
 
     def _repr_html_(self) -> str:
-        from visionkit.pages.notebook import evaluation_html
+        from visionkit.pages.render import render
 
-        return evaluation_html(self)
+        return render("evaluation.html", evaluation=self)
 
     @cached_property
     def _right(self) -> NDArray[np.bool_]:

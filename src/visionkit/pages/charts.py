@@ -1,17 +1,10 @@
 """Line charts as coordinates for inline SVG. Importing matplotlib would take longer than the whole report."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from visionkit.metrics.evaluation import Evaluation
-    from visionkit.metrics.history import History
 
 Point = tuple[float, float]
 Tick = tuple[float, str]
@@ -30,25 +23,7 @@ class Chart:
     lines: dict[str, list[Point]]
 
 
-def history_charts(history: History) -> list[Chart]:
-    def both_sides(metric: str) -> dict[str, Sequence[Point]]:
-        return {"training": history.series(metric), "validation": history.series(f"val_{metric}")}
-
-    charts = [
-        _chart("Accuracy", "epoch", both_sides("accuracy"), y_shares=True),
-        _chart("Loss", "epoch", both_sides("loss")),
-        _chart("Running loss", "step", {"training": history.running_loss}),
-    ]
-    return [chart for chart in charts if chart]
-
-
-def coverage_chart(evaluation: Evaluation) -> Chart | None:
-    points = [(each.share, each.accuracy or 0) for each in evaluation.coverage_curve]
-    line = {"accuracy": [(0, points[0][1]), *points]}
-    return _chart("Accuracy of the surest answers", "share answered", line, x_shares=True, y_shares=True)
-
-
-def _chart(
+def line_chart(
     title: str, x_label: str, lines: Mapping[str, Sequence[Point]], *, x_shares: bool = False, y_shares: bool = False
 ) -> Chart | None:
     drawn = {name: kept for name, points in lines.items() if (kept := _drawable(points))}

@@ -9,7 +9,7 @@ from visionkit.base.outputs import write_output
 from visionkit.pages.render import page_kind, render
 
 _MARK = "visionkit review page, format 1"
-REVIEW_PAGE = page_kind("a page of `visionkit check`", _MARK)
+REVIEW_PAGE = page_kind("a page of `check --page`", _MARK)
 
 
 @dataclass(frozen=True, kw_only=True)

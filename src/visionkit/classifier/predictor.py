@@ -1,0 +1,137 @@
+"""The part of a classifier that answers. Scoring, explaining and exporting are built on it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from visionkit.base.progress import progress_bar
+from visionkit.base.threads import chunks, core_count, map_in_threads
+from visionkit.classifier.card import Card
+from visionkit.classifier.inputs import Input, Preparer, Sources, inputs_of
+from visionkit.classifier.predictions import Prediction, Predictions
+from visionkit.core.samples import ImageSource
+from visionkit.data.reader import Loader
+from visionkit.errors import ImageError, ModelError, SettingsError
+from visionkit.heads.familiarity import Familiarity
+from visionkit.metrics.history import History
+from visionkit.runtime.onnx_model import OnnxModel
+from visionkit.runtime.onnx_runtime import OnnxRuntime
+
+T = TypeVar("T")
+
+_BATCH = 4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Predictor:
+    """A network with its card, which together turn pictures into answers."""
+
+    card: Card
+    network: OnnxModel
+    familiarity: Familiarity | None = None
+    transform: Callable[[Image.Image], Any] | None = None
+    loader: Loader | None = None
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, in output order."""
+        return list(self.card.classes)
+
+    @property
+    def history(self) -> History:
+        """Loss and accuracy for each epoch, and the running loss. Empty if the recipe had no epochs."""
+        return self.card.history
+
+    def predict(self, sources: Sources) -> Predictions:
+        """One answer for each picture, in order. A broken picture costs only its own answer.
+
+        Args:
+            sources: A picture, a folder, a file that lists pictures, a dataset, or several of these. A picture
+                is a path, a file's bytes, a Pillow image, an array or a tensor.
+        """
+        return Predictions(self.predict_stream(list(inputs_of(sources))), self.classes)
+
+    def predict_stream(self, sources: Sources) -> Iterator[Prediction]:
+        """Like `predict`, but yields answers as they come, and holds only a few at a time."""
+        count = len(sources) if isinstance(sources, list) else None
+        return self._stream(inputs_of(sources), self._predictions, count)
+
+    def embed(self, sources: Sources) -> NDArray[np.float32]:
+        """The features that the last layer sees, `N×D`. A broken picture is an error."""
+
+        def features(batch: list[Input], runtime: OnnxRuntime) -> Sequence[Any]:
+            return list(runtime(np.stack([self.preparer(each) for each in batch]))["features"])
+
+        inputs = list(inputs_of(sources))
+        return np.array(list(self._stream(inputs, features, len(inputs))), np.float32)
+
+    def read_display(self, picture: ImageSource, characters: int) -> str:
+        """Cut a picture into `characters` equal cells, side by side, and return their labels as one string."""
+        image = self.preparer.read(picture, whole=True)
+        if not 1 <= characters <= image.width:
+            raise SettingsError(f"A picture {image.width} pixels wide can't hold {characters} characters.")
+        edges = [round(cell * image.width / characters) for cell in range(characters + 1)]
+        cells = [image.crop((edges[at], 0, edges[at + 1], image.height)) for at in range(characters)]
+        logits = self.runtime(np.stack([self.preparer.prepare(cell) for cell in cells]))["logits"]
+        return "".join(self.card.classes[index] for index in self.card.task.decide(logits))
+
+    @cached_property
+    def preparer(self) -> Preparer:
+        return Preparer(self.card, self.transform, self.loader)
+
+    @cached_property
+    def runtime(self) -> OnnxRuntime:
+        """For many pictures, which are best shared among threads that each use one core."""
+        return OnnxRuntime(self.network)
+
+    @cached_property
+    def _wide_runtime(self) -> OnnxRuntime:
+        return OnnxRuntime(self.network, threads=core_count())
+
+    def _stream(
+        self, inputs: Iterable[Input], work: Callable[[list[Input], OnnxRuntime], Sequence[T]], count: int | None
+    ) -> Iterator[T]:
+        batches = chunks(inputs, _BATCH)
+        first = list(islice(batches, 2))
+        if len(first) == 1:
+            yield from work(first[0], self._wide_runtime)
+            return
+        runtime = self.runtime
+        with progress_bar("Predicting", count) as bar:
+            for results in map_in_threads(lambda batch: work(batch, runtime), chain(first, batches)):
+                bar.update(len(results))
+                yield from results
+
+    def _predictions(self, batch: list[Input], runtime: OnnxRuntime) -> list[Prediction]:
+        answers, prepared = {}, {}
+        for at, each in enumerate(batch):
+            try:
+                prepared[at] = self.preparer(each)
+            except ImageError as error:
+                answers[at] = Prediction(path=each.path, name=each.name, origin=each.origin, error=str(error))
+        if prepared:
+            outputs = runtime(np.stack(list(prepared.values())))
+            if outputs["logits"].shape[1] != len(self.card.classes):
+                raise ModelError("The model is damaged: it doesn't have one output for each class name.")
+            probabilities = self.card.task.probabilities(outputs["logits"] / self.card.temperature)
+            decided = self.card.task.decide(outputs["logits"])
+            distances = self.familiarity.unfamiliarity(outputs["features"]) if self.familiarity else None
+            for row, at in enumerate(prepared):
+                best = int(decided[row])
+                answers[at] = Prediction(
+                    path=batch[at].path,
+                    name=batch[at].name,
+                    origin=batch[at].origin,
+                    label=self.card.classes[best],
+                    probability=float(probabilities[row, best]),
+                    probabilities=dict(zip(self.card.classes, probabilities[row].tolist(), strict=True)),
+                    unfamiliar=None if distances is None else bool(distances[row] > 1),
+                    unfamiliarity=None if distances is None else float(distances[row]),
+                )
+        return [answers[at] for at in range(len(batch))]
