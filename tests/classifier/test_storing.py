@@ -1,5 +1,7 @@
 import json
+import shutil
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import drawn
@@ -9,10 +11,12 @@ import onnxruntime
 import pytest
 import timm
 import torch
+from stand_ins import Reply, manifest, standing_in
 
 import visionkit as vk
 from visionkit import transforms as T
-from visionkit.classifier import exporting
+from visionkit.classifier import exporting, timm_folder
+from visionkit.metrics import stored
 
 STORED = Path(__file__).with_name("stored")
 
@@ -52,7 +56,7 @@ def test_nothing_is_overwritten_unasked(frozen_model, saved, tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("pattern", ["*.json", "*.onnx", "weights-*", "familiarity-*"])
+@pytest.mark.parametrize("pattern", ["*.json", "*.onnx", "weights-*", "familiarity-*", "validation-*"])
 @pytest.mark.parametrize("harm", [lambda path: path.write_bytes(path.read_bytes()[:-9]), Path.unlink])
 def test_a_damaged_folder_is_called_that(saved, pattern, harm):
     harm(next(saved.glob(pattern)))
@@ -147,3 +151,79 @@ def test_timm_loads_an_exported_folder_with_the_same_answers(name, hub, photos, 
     assert probabilities.tolist() == pytest.approx(
         [*model.predict(photos / "cat/0.jpg")[0].probabilities.values()], abs=1e-3
     )
+
+
+def test_a_timm_export_gives_the_same_answers_or_is_refused(photos, tmp_path, monkeypatch):
+    trainer = vk.Trainer(model="test_resnet", weights=None, preset="squash:32", epochs=12, learning_rate=0.003)
+    model = trainer.fit(photos)
+
+    def export(fit, name):
+        changed = replace(model, card=replace(model.card, preset=replace(model.card.preset, fit=fit)))
+        return changed.export(tmp_path / name, format="timm", check_on=photos)
+
+    assert json.loads((export("crop", "crop") / "config.json").read_text())["pretrained_cfg"]["crop_mode"] == "center"
+    with pytest.raises(vk.VisionkitError, match="pads with the mean colour"):
+        export("pad", "pad")
+    right = timm_folder.create_transform
+    monkeypatch.setattr(timm_folder, "create_transform", lambda **config: lambda image: right(**config)(image).flip(0))
+    with pytest.raises(vk.VisionkitError, match="disagrees"):
+        export("squash", "wrong")
+    assert [path.name for path in tmp_path.iterdir()] == ["crop"]
+
+
+@pytest.mark.parametrize("format", ["onnx", "timm"])
+@pytest.mark.parametrize("name", ["x.tflite", "x.mlpackage", "x.PT"])
+def test_a_name_that_promises_another_format_is_refused(name, format, frozen_model, tmp_path):
+    with pytest.raises(vk.VisionkitError, match=r"ONNX.*timm"):
+        frozen_model.export(tmp_path / name, format=format)
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_held_out_scores_are_saved_without_names(frozen_model, saved):
+    validation = vk.load(saved).validation
+    assert validation.to_dict() | {"worst_errors": []} == frozen_model.validation.to_dict() | {"worst_errors": []}
+    assert not any(b".jpg" in path.read_bytes() for path in saved.glob("validation-*"))
+    assert vk.load(STORED / "format-1").validation is None
+
+
+def test_of_very_many_held_out_scores_a_sample_is_saved(frozen_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "_MOST_PROBABILITIES", 20)
+    validation = vk.load(frozen_model.save(tmp_path)).validation
+    assert validation.count == 10
+    assert f"sample of {frozen_model.validation.count} pictures" in validation.caveat
+
+
+def test_a_finished_run_that_is_resumed_has_its_scores(photos, weights, tmp_path):
+    trainer = vk.Trainer(weights=weights, quality="fast", out=tmp_path, resume=True)
+    assert trainer.fit(photos).validation.loss == trainer.fit(photos).validation.loss
+
+
+def test_a_kernel_head_of_format_1_gives_the_answers_that_it_gave():
+    expected = json.loads((STORED / "format-1-kernel-answers.json").read_text())
+    answers = vk.load(STORED / "format-1-kernel").predict(STORED / "format-1-collection")
+    assert {each.name: each.label for each in answers} == {name: each["label"] for name, each in expected.items()}
+    for each in answers:
+        assert each.probabilities == pytest.approx(expected[each.name]["probabilities"], abs=1e-3)
+        assert each.unfamiliarity == pytest.approx(expected[each.name]["unfamiliarity"], rel=1e-2)
+
+
+def test_a_collection_of_format_1_remembers_what_the_user_deleted(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    folder = shutil.copytree(STORED / "format-1-collection", tmp_path / "collection")
+    before, deleted = manifest(folder), min(folder.glob("cat/*"))
+    with standing_in() as server:
+        server.routes["/again.png"] = Reply(deleted.read_bytes())
+        deleted.unlink()
+        found = [vk.Candidate(url=f"{server.url}/{name}") for name in ("again.png", "new.jpg")]
+        crawler = vk.Crawler(name="given", search=lambda search: found)
+        assert vk.collect("cat", folder, crawler=crawler, count=4, allow_private=True).added == 1
+    assert manifest(folder)[:6] == before
+    assert not deleted.exists()
+
+
+def test_decisions_of_format_1_have_the_effect_that_they_had(tmp_path):
+    folder = shutil.copytree(STORED / "format-1-collection", tmp_path / "collection")
+    assert vk.open_dataset(folder).class_counts == {"cat": 3, "dog": 3}
+    shutil.copy(STORED / "format-1-decisions.json", folder / "visionkit-decisions.json")
+    data, expected = vk.open_dataset(folder), json.loads((STORED / "format-1-decided.json").read_text())
+    assert {"labels": {each.name: each.label for each in data.samples}, "kept": sorted(data.kept)} == expected
