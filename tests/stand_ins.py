@@ -48,6 +48,7 @@ class StandIn(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.routes = {"/openverse": self.openverse, "/commons": self.commons, "/baidu": self.baidu}
+        self.routes |= {"/observations": self.inaturalist, "/taxa": self.inaturalist}
         self.results = 70
         self.closing = threading.Event()
 
@@ -104,6 +105,16 @@ class StandIn(ThreadingHTTPServer):
         ]
         answer = {"batchcomplete": True} | ({"query": {"pages": pages}} if pages else {})
         return answer | ({"continue": {key: end, "continue": f"{key}||"}} if end < self.results else {})
+
+    def inaturalist(self, params):
+        """Both of its searches. Each name is a taxon with 13 observations, of which one has no licence."""
+        if "q" in params:
+            return {"results": [{"id": params["q"], "name": params["q"]}]}
+        photos = [
+            {"url": f"{self.url}/{params['taxon_id']}{n}/square.jpg", "license_code": "cc-by" if n else None}
+            for n in range(0 if "id_below" in params else 13)
+        ]
+        return {"results": [{"id": 99 - n, "photos": [photo]} for n, photo in enumerate(photos)]}
 
     def baidu(self, params):
         start = int(params["pn"]) if int(params["pn"]) < self.results else 0  # past the end, results repeat

@@ -86,7 +86,7 @@ def test_files_are_named_by_their_content(fetch, server, out):
 
 
 def test_copies_are_dropped(fetch, server):
-    server.routes |= {"/a": picture("x", "PNG"), "/b": picture("x", "PNG"), "/c": picture("x", "BMP")}
+    server.routes |= {"/a": picture("x", "PNG"), "/b": picture("x", "PNG"), "/c": picture("x", "PNG") + b"more"}
     result = fetch("/a", "/a", "/b", "/c")
     assert (result.added, result.reasons) == (1, {"copy": 3})
 

@@ -31,10 +31,9 @@ def test_outliers_do_not_set_the_white_level():
 
 
 def test_a_colour_profile_is_applied():
-    # sRGB's profile with red and blue exchanged, under another name.
+    # sRGB's profile with red and blue exchanged.
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     profile = profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
-    profile = profile.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
     for colour in ((220, 30, 30), (220, 30, 30, 255)):
         red = Image.new("RGBA"[: len(colour)], (8, 8), colour)
         assert load_image(encoded(red, "PNG", icc_profile=profile)).getpixel((0, 0)) == pytest.approx(
@@ -106,6 +105,7 @@ def test_label_studios_names_are_found(tmp_path):
     rows = "1,sick,/data/upload/3/5c8a9500-bark_0.jpg\n2,well,/data/local-files/?d=images/bark%201.jpg"
     data = open_dataset(write(tmp_path / "export.csv", "id,choice,image\n" + rows))
     assert [(each.path.name, each.label) for each in data.samples] == [("bark (0).jpg", "sick"), ("bark 1.jpg", "well")]
+    assert open_dataset(tmp_path).classes == ["sick", "well"]
 
 
 def test_an_unpacked_zip_survives_a_rename_that_fails(tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ def entries(content):
         yield vk.Entry(
             name=image["file_name"],
             label=min(seen) if len(seen) == 1 else None,  # two species in one picture are no single class
-            # A camera's pictures share their background, so they must stay on one side of a split.
+            # A camera's pictures share their background, so they must stay in one split.
             group=str(image["location"]) if "location" in image else None,
         )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from visionkit.base.files import StrPath
 from visionkit.data.class_folders import folder_name
+from visionkit.data.names import composed
 from visionkit.errors import SettingsError
 
 Words = StrPath | Sequence[StrPath]
@@ -22,7 +23,7 @@ def queries_by_class(query: Queries) -> dict[str, list[str]]:
 
 def folder_names(class_names: Iterable[str]) -> dict[str, str]:
     """Each class's folder. Two classes never share one, even where case is ignored."""
-    folders = {name: folder_name(name) for name in class_names}
+    folders = {name: folder_name(composed(name)) for name in class_names}
     owners: dict[str, str] = {}
     for name, folder in folders.items():
         if (owner := owners.setdefault(folder.casefold(), name)) != name:

@@ -45,6 +45,7 @@ class Hosts:
         self._connections = connections
         # Wikimedia's limits cover all its hosts together, whichever crawler led there.
         self._hosts = {WIKIMEDIA: Host(2, bytes_a_second=25e6 / 8)}
+        self.originals = self._hosts[f"{WIKIMEDIA}, for originals"] = Host(2)
 
     def of(self, url: httpx2.URL) -> Host:
         name = WIKIMEDIA if f".{url.host}".endswith(f".{WIKIMEDIA}") else url.netloc.decode()
@@ -52,6 +53,10 @@ class Hosts:
 
     def refusals(self) -> list[str]:
         return [f"{name} ({host.refusal})" for name, host in list(self._hosts.items()) if host.refusal]
+
+
+def is_wikimedia_original(url: httpx2.URL) -> bool:
+    return url.host == f"upload.{WIKIMEDIA}" and "/thumb/" not in url.path
 
 
 def retry_after(headers: httpx2.Headers) -> float | None:

@@ -1,15 +1,18 @@
 """Whether some downloaded bytes are a picture worth keeping."""
 
 import hashlib
+import re
 from dataclasses import dataclass
-
-from PIL import Image
 
 from visionkit.collecting.summary import LeftOutError, Reason
 from visionkit.data.decode import load_image, picture_size
 from visionkit.errors import ImageError
 
-_SUFFIXES = {"JPEG": "jpg", "JPEG2000": "jp2"}
+# Downloads are anyone's bytes, so they reach only the decoders that browsers expose to the web too.
+_WEB_FORMATS = re.compile(
+    rb"(?P<jpg>\xff\xd8\xff)|(?P<png>\x89PNG)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)|(?P<avif>....ftypavi[fs])",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +28,10 @@ class Picture:
 
 def inspect_picture(content: bytes, max_pixels: int) -> Picture:
     """Decode all of it, as training will. Nothing that the server said about it is believed."""
+    if not (kind := _WEB_FORMATS.match(content)):
+        is_page = content[:200].lstrip().startswith(b"<")
+        found = "a web page or other markup" if is_page else "not a JPEG, PNG, GIF, WebP or AVIF picture"
+        raise LeftOutError(Reason.UNREADABLE, f"this is {found}." if content else "the file is empty.")
     try:
         width, height = picture_size(content)
         if width * height > max_pixels:
@@ -36,16 +43,9 @@ def inspect_picture(content: bytes, max_pixels: int) -> Picture:
     pixels.update(image.tobytes())
     return Picture(
         content=content,
-        suffix=_suffix(content[:16]),
+        suffix=str(kind.lastgroup),
         width=image.width,
         height=image.height,
         sha256=hashlib.sha256(content).hexdigest(),
         pixels_sha256=pixels.hexdigest(),
     )
-
-
-def _suffix(start: bytes) -> str:
-    for kind, (_, accepts) in list(Image.OPEN.items()):
-        if accepts and accepts(start) is True:
-            return _SUFFIXES.get(kind, kind.lower())
-    return "heic"  # the one kind that the decoder reads without Pillow's own readers

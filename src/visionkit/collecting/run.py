@@ -77,6 +77,10 @@ def collect(
             f"The terms of {source.name} ask who you are. Give an e-mail address or a web page "
             "with --contact (contact=)."
         )
+    if encoding is not None and source.endpoint and not source.is_list:
+        raise SettingsError(f"encoding= (--encoding) is for a list of addresses, and {source.name} reads none.")
+    if token and "authorization" in map(str.lower, headers or {}):
+        raise SettingsError("Give token= (--token) or an Authorization header, not both.")
     queries, codes = queries_by_class(query), wanted_licences(licences)
     settings = WebSettings(
         endpoint=endpoint_url(endpoint or source.endpoint),
@@ -92,7 +96,10 @@ def collect(
     with open_web(settings) as web:
         search = partial(WebSearch, web=web, licences=codes, encoding=encoding)
         found = {
-            name: in_turn([candidates(source, search(query=each)) for each in words]) for name, words in queries.items()
+            name: in_turn(
+                [candidates(source, search(query=each if source.is_list else composed(each))) for each in words]
+            )
+            for name, words in queries.items()
         }
         if source.is_list:
             found = _by_label(found, queries)

@@ -23,10 +23,11 @@ class WebSearch:
         self,
         params: Mapping[str, str | int],
         *,
+        path: str = "",
         parse: Callable[[str], Any] = json.loads,
         busy: Callable[[Any], bool] | None = None,
     ) -> Any:
-        return self.web.ask(params, parse, busy)
+        return self.web.ask(params, parse, busy, path)
 
 
 Found = tuple[str, Candidate]

@@ -34,6 +34,10 @@ class WebSettings:
         for name, value in self.headers.items():
             if not _HEADER.fullmatch(f"{name}\n{value}"):
                 raise SettingsError(f"The header {name!r} can't be sent. Write it in plain ASCII, on one line.")
+            if self.endpoint is None and name.lower() not in _FOR_EVERY_HOST:
+                raise SettingsError(
+                    f"A token, or the header {name!r}, is sent to one host only. Name it with --endpoint (endpoint=)."
+                )
 
     def is_service(self, url: httpx2.URL) -> bool:
         return self.endpoint is not None and url.origin == self.endpoint.origin

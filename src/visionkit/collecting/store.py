@@ -15,12 +15,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from visionkit.base.files import PARTIAL_SUFFIX, write_file
+from visionkit.base.files import PARTIAL_SUFFIX, rename, write_file
 from visionkit.base.progress import say
 from visionkit.collecting.pictures import Picture
 from visionkit.collecting.summary import LeftOutError, Reason
 from visionkit.core.crawler import Candidate
 from visionkit.data.class_folders import folder_name
+from visionkit.data.names import composed, on_disk
 from visionkit.data.walk import picture_names
 from visionkit.errors import DataError, StorageError
 
@@ -36,27 +37,30 @@ class Store:
         self.folder = folder
         self.urls = {entry["url"] for entry in entries}
         self._files = {entry[key]: entry["file"] for entry in entries for key in ("sha256", "pixels_sha256")}
-        self._listed = {folder / entry["file"] for entry in entries}
+        self._listed = {folder / on_disk(entry["file"]) for entry in entries}
 
     def open_class(self, name: str) -> int:
         """Count a class's pictures, and take note of those that the user put there."""
-        folder = self.folder / name
+        folder = self.folder / on_disk(name)
         paths = [folder / each for each in picture_names(folder)] if folder.exists() else []
         for path in set(paths) - self._listed:
             with path.open("rb") as file:
-                self._files[hashlib.file_digest(file, "sha256").hexdigest()] = f"{name}/{path.name}"
+                self._files[hashlib.file_digest(file, "sha256").hexdigest()] = f"{name}/{composed(path.name)}"
         return len(paths)
 
     def keep(self, picture: Picture, name: str, candidate: Candidate, *, crawler: str, query: str) -> None:
         if original := self._files.get(picture.sha256) or self._files.get(picture.pixels_sha256):
             raise LeftOutError(Reason.COPY, f"the same as {original}")
+        file = f"{name}/{picture.sha256[:20]}.{picture.suffix}"
+        if os.path.lexists(self.folder / on_disk(file)):  # An edited copy, whose manifest line is gone.
+            raise LeftOutError(Reason.COPY, f"{file} exists already")
         entry = {
             "version": VERSION,
-            "file": f"{name}/{picture.sha256[:20]}.{picture.suffix}",
+            "file": file,
             "class": name,
             **{key: value for key, value in vars(candidate).items() if key != "label"},
             "crawler": crawler,
-            "query": query,
+            "query": composed(query),
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             **{key: getattr(picture, key) for key in ("width", "height", "sha256", "pixels_sha256")},
         }
@@ -102,7 +106,7 @@ def _recover(folder: Path) -> list[dict[str, Any]]:
     """Read the manifest, and finish or undo the step that an interrupted run was taking."""
     entries = _read_manifest(folder / MANIFEST)
     entered = {f".{entry['sha256']}{_PENDING}": entry for entry in entries}
-    for path in [*folder.glob(f".{'?' * 64}{_PENDING}"), *folder.glob(f".{'?' * 32}{PARTIAL_SUFFIX}")]:
+    for path in [*folder.glob(f".{'[0-9a-f]' * 64}{_PENDING}"), *folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}")]:
         if path.name in entered:
             _publish(path, entered[path.name])
         else:
@@ -113,9 +117,12 @@ def _recover(folder: Path) -> list[dict[str, Any]]:
 def _publish(pending: Path, entry: dict[str, Any]) -> None:
     # The manifest may have come from anyone, so its path is not allowed out of the folder.
     name, _, file = entry["file"].partition("/")
-    target = pending.parent / folder_name(name) / folder_name(file)
+    target = pending.parent / on_disk(folder_name(name)) / on_disk(folder_name(file))
     target.parent.mkdir(exist_ok=True)
-    pending.replace(target)
+    if os.path.lexists(target):
+        pending.unlink()
+    else:
+        rename(pending, target)
 
 
 def _read_manifest(path: Path) -> list[dict[str, Any]]:
@@ -123,7 +130,7 @@ def _read_manifest(path: Path) -> list[dict[str, Any]]:
     *lines, last = content.split(b"\n")
     entries = [_entry(line, path, number) for number, line in enumerate(lines, 1) if line.strip()]
     if last:  # cut short by a kill or a full disk, or saved by an editor without its line end
-        start = b'{"version": '
+        start = f'{{"version": {VERSION}, "file": "'.encode()
         torn = last[: len(start)] == start[: len(last)] and not _is_json(last)
         if torn:
             os.truncate(path, len(content) - len(last))
@@ -148,4 +155,7 @@ def _entry(line: bytes, path: Path, number: int) -> dict[str, Any]:
             raise DataError(f"{path} has format version {version}. Upgrade visionkit to add to this folder.")
         case {"file": str(), "url": str(), "sha256": str(), "pixels_sha256": str()}:
             return dict(entry)
-    raise DataError(f"{path}, line {number}, is not a manifest entry. Remove the line, or use another folder.")
+    raise DataError(
+        f"{path}, line {number}, is not a manifest entry. "
+        "If the file is your own, use another folder; if not, remove the line."
+    )

@@ -18,7 +18,7 @@ import stamina
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from visionkit.collecting.addresses import AddressGuard, web_address
-from visionkit.collecting.hosts import Host, Hosts, retry_after
+from visionkit.collecting.hosts import Host, Hosts, is_wikimedia_original, retry_after
 from visionkit.collecting.settings import WebSettings
 from visionkit.collecting.summary import LeftOutError, Reason
 from visionkit.errors import CollectError, SettingsError
@@ -72,12 +72,18 @@ class Web:
         self.hosts = Hosts(settings.connections)
 
     def ask(
-        self, params: Mapping[str, str | int], parse: Callable[[str], Any], busy: Callable[[Any], bool] | None
+        self,
+        params: Mapping[str, str | int],
+        parse: Callable[[str], Any],
+        busy: Callable[[Any], bool] | None,
+        path: str = "",
     ) -> Any:
         """The service's parsed answer. Anything else is a `CollectError`."""
         if self._settings.endpoint is None:
             raise SettingsError("This crawler has no endpoint. Name one with --endpoint (endpoint=).")
-        url = self._settings.endpoint.copy_merge_params(params)
+        url = (self._settings.endpoint.join(path) if path else self._settings.endpoint).copy_merge_params(params)
+        if not self._settings.is_service(url):
+            raise SettingsError(f"A crawler may ask only its endpoint's host, and path={path!r} leads elsewhere.")
         try:
             return self._portal.call(_retrying, lambda attempt: self._ask(url, parse, busy, attempt))
         except LeftOutError as error:
@@ -87,10 +93,10 @@ class Web:
     def download(self, address: str, inspect: Callable[[bytes], T]) -> Future[T]:
         """Start to fetch a picture, and then `inspect` it in a thread. Fails with `LeftOutError`."""
 
-        async def work() -> T:
+        async def fetch() -> T:
             return await anyio.to_thread.run_sync(inspect, await self._download(address))
 
-        return self._portal.start_task_soon(work)
+        return self._portal.start_task_soon(fetch)
 
     async def _ask(
         self, url: httpx2.URL, parse: Callable[[str], Any], busy: Callable[[Any], bool] | None, attempt: int
@@ -128,18 +134,24 @@ class Web:
 
     async def _visit(self, url: httpx2.URL) -> _Answer:
         host = self.hosts.of(url)
+        # Wikimedia turns down requests for originals while it serves thumbnails, so it is two hosts in that.
+        asked = self.hosts.originals if is_wikimedia_original(url) else host
         extensions = await self._guard.check(url) if self._guard else {}
 
         async def visit(attempt: int) -> _Answer:
+            await asked.wait_until_free()
             async with host.connections, self._connections:
                 await host.wait_until_free()
-                if host.refusal:
-                    raise LeftOutError(Reason.REFUSED, f"not asked, after {host.refusal}")
+                if refusal := host.refusal or asked.refusal:
+                    raise LeftOutError(Reason.REFUSED, f"not asked, after {refusal}")
                 answer = await self._send(url, "image/*, */*;q=0.8", self._settings.max_bytes, extensions)
-                _check_status(answer, host, attempt)
+                if asked is not host and answer.status == 429:
+                    raise _refused_original(answer, asked)
+                _check_status(answer, asked, attempt)
             if answer.status in (401, 403):
-                host.note_refusal(f"HTTP {answer.status}", final=False)
+                asked.note_refusal(f"HTTP {answer.status}", final=False)
                 raise LeftOutError(Reason.REFUSED, f"HTTP {answer.status}")
+            asked.note_answer(0)
             host.note_answer(len(answer.body))
             if answer.status != 200 and not answer.location:
                 reason = Reason.MISSING if answer.status in (404, 410) else Reason.FAILED
@@ -169,16 +181,21 @@ def open_web(settings: WebSettings, transport: httpx2.AsyncBaseTransport | None 
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=2 * settings.connections)
     try:
         client = httpx2.AsyncClient(proxy=settings.proxy, transport=transport, timeout=None, limits=limits)
-    except (ValueError, ImportError, httpx2.InvalidURL) as error:
+    except ImportError as error:
+        raise SettingsError(
+            "A SOCKS proxy, from --proxy (proxy=) or ALL_PROXY, needs the socksio package. "
+            "Run `pip install socksio`, or name an http:// proxy."
+        ) from error
+    except (ValueError, httpx2.InvalidURL) as error:
         raise SettingsError(f"The proxy can't be used: {error}") from error
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
         yield Web(settings, client, portal)
 
 
-async def _retrying(work: Callable[[int], Awaitable[T]]) -> T:
+async def _retrying(request: Callable[[int], Awaitable[T]]) -> T:
     @stamina.retry(on=_PassingError, attempts=ATTEMPTS, timeout=None, wait_initial=0.3, wait_jitter=0.3)
     async def attempt() -> T:
-        return await work(next(numbers))
+        return await request(next(numbers))
 
     numbers = iter(range(1, ATTEMPTS + 1))
     return await attempt()
@@ -203,6 +220,14 @@ def _check_status(answer: _Answer, host: Host, attempt: int) -> None:
         raise _busy(answer, host, attempt)
     if answer.status >= 500:
         raise _PassingError(Reason.FAILED, str(answer))
+
+
+def _refused_original(answer: _Answer, originals: Host) -> LeftOutError:
+    """It is not tried again. Only other originals wait."""
+    wait = retry_after(answer.headers) or 0
+    originals.note_refusal("HTTP 429", final=wait > LONGEST_WAIT)
+    originals.hold(0 if originals.refusal else wait)
+    return LeftOutError(Reason.REFUSED, "HTTP 429: Wikimedia asks for thumbnails in place of originals")
 
 
 def _busy(answer: _Answer, host: Host, attempt: int) -> LeftOutError:

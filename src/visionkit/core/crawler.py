@@ -53,6 +53,7 @@ class Search(Protocol):
         self,
         params: Mapping[str, str | int],
         *,
+        path: str = "",
         parse: Callable[[str], Any] = json.loads,
         busy: Callable[[Any], bool] | None = None,
     ) -> Any:
@@ -62,6 +63,8 @@ class Search(Protocol):
 
         Args:
             params: The query string.
+            path: Another address of the same service, relative to the endpoint as a link is: `taxa`
+                turns `/v1/observations` into `/v1/taxa`.
             parse: Reads the answer's text. A `ValueError` from it counts as a refusal.
             busy: Tells whether a parsed answer means "wait, and ask again".
 

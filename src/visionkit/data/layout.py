@@ -21,6 +21,7 @@ from visionkit.data.names import (
     split_named,
     without_suffix,
 )
+from visionkit.data.resolve import Resolver, is_served
 from visionkit.data.split_folders import HERE, Tree, folder_tree, split_holders, top_splits
 from visionkit.data.walk import children, is_folder, picture_names
 from visionkit.errors import DataError
@@ -180,6 +181,11 @@ def _heads(source: LabelSource, names: list[str], *, optional: bool) -> dict[Lab
             say(f"{file.path} can't be read as a label file, and is not used.")
             continue
         listing = [row for row in rows if any(_id(cell) in ids for cell in row)]
+        if not listing and (named := [row for row in rows if any(map(has_picture_suffix, row))]):
+            resolver = Resolver(file)  # An export may have changed the names.
+            listing = [row for row in named if any(is_served(cell) and resolver.exists(cell) for cell in row)]
+            if not listing and not is_display_file(file):
+                say(f"{file.path} lists pictures that are not in its folder, and is not used.")
         suffixed = any(has_picture_suffix(cell) for row in listing for cell in row)
         if suffixed or len(listing) * 2 >= len(rows) > 0 or is_display_file(file):
             heads[file] = rows

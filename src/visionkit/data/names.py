@@ -80,6 +80,15 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def on_disk(name: str) -> str:
+    """A name that the system can store: as UTF-8 bytes, where the locale has no such characters."""
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        return os.fsdecode(name.encode(errors="surrogateescape"))
+    return name
+
+
 def folded(name: str) -> str:
     """Equal for names that differ only in letter case, letter width or how accents are composed."""
     return unicodedata.normalize("NFKC", name if name.isascii() else composed(name)).casefold()

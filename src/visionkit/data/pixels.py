@@ -2,6 +2,7 @@
 
 import io
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from visionkit.errors import ImageError
 
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)
+_SRGB_ROUNDING = 3
 _SMALLEST_WITH_HOT_PIXELS = 8
 _MOST_STUCK = 0.01  # A larger share of pixels at the very top is part of the scene.
 
@@ -86,13 +88,18 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     """None for sRGB itself, and for a profile that is damaged or does not fit the picture."""
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if (source.profile.profile_description or "").startswith("sRGB"):
-            return None
         # Threads share a transform, and so can't share its memory of the last pixel.
         target, flags = ImageCms.createProfile("sRGB"), ImageCms.Flags.NOCACHE
-        return ImageCms.buildTransform(source, target, mode, "RGB" if mode == "CMYK" else mode, flags=flags)
+        transform = ImageCms.buildTransform(source, target, mode, "RGB" if mode == "CMYK" else mode, flags=flags)
     except (OSError, TypeError, ImageCms.PyCMSError):
         return None
+    # Profiles' names are not to be trusted, so see what it does to some colours.
+    colours = Image.fromarray(np.array([list(product((0, 60, 128, 200, 255), repeat=3))], np.uint8)).convert(mode)
+    is_srgb = (
+        mode != "CMYK"
+        and np.abs(np.asarray(transform.apply(colours), int) - np.asarray(colours)).max() <= _SRGB_ROUNDING
+    )
+    return None if is_srgb else transform
 
 
 def flattened(image: Image.Image, background: Colour) -> Image.Image:

@@ -22,6 +22,11 @@ _LABEL_STUDIO = re.compile(r".*/data/(?:upload/\d+/[0-9a-f]{8}-(?P<upload>[^/]+)
 _PICTURE_FOLDER = re.compile(r"(?i)image|img|photo|pic|图|画像")
 
 
+def is_served(name: str) -> bool:
+    """Whether a name is the address under which a labelling tool showed the picture."""
+    return bool(_LABEL_STUDIO.fullmatch(name))
+
+
 class Folder:
     """A folder's names, listed once: a million rows then cost no million questions to the disk."""
 

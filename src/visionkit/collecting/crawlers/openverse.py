@@ -38,10 +38,16 @@ def _candidate(result: dict[str, Any]) -> Candidate:
 
 
 def _address(result: dict[str, Any]) -> str:
-    """The original, unless it is large or a drawing: thumbnails are rationed by the day."""
+    """The original, unless it is large, a drawing or Wikimedia's, which refuses them. Thumbnails are rationed."""
     original: str = result["url"]
     pixels = (result.get("width") or 0) * (result.get("height") or 0)
-    if pixels > LARGE_PIXELS or result.get("filetype") == "svg" or original.lower().endswith(".svg"):
+    is_drawing = result.get("filetype") == "svg" or original.lower().endswith(".svg")
+    if (
+        pixels > LARGE_PIXELS
+        or is_drawing
+        or "//upload.wikimedia.org/" in original
+        or result.get("source") == "wikimedia"
+    ):
         return result.get("thumbnail") or original
     return original
 
