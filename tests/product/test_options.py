@@ -1,4 +1,4 @@
-"""Every option of a command has its own effect. This covers all but `train` and `collect`."""
+"""Every option of a command has its own effect. `train` and `collect` have tables of their own."""
 
 import csv
 import json
