@@ -97,6 +97,16 @@ def test_the_methods_refuse_as_the_commands_do(model):
     assert contents() == before
 
 
+def test_sorting_stays_out_of_the_dataset_round_a_split_or_a_label_file(model):
+    for split in ("train", "test"):
+        shutil.copytree("p", f"splits/{split}")
+    shutil.copytree("p/cat", "listed/images")
+    Path("listed/labels.csv").write_text("image,label\nimages/0.jpg,cat\n")
+    assert_refused("predict m splits/test --sort-into splits/train")
+    assert_refused("predict m listed/labels.csv --sort-into listed/sorted")
+    assert run("predict m splits/test listed/labels.csv --sort-into sorted").exit_code == 0
+
+
 def test_links_are_seen_through(model):
     run("predict m p --csv ours.csv")
     try:

@@ -11,6 +11,7 @@ from pathlib import Path
 from visionkit.base.files import StrPath, replacing
 from visionkit.base.outputs import is_inside
 from visionkit.data.class_folders import folder_names
+from visionkit.data.names import split_named
 from visionkit.errors import StorageError
 
 UNFAMILIAR = "_unfamiliar"
@@ -46,7 +47,15 @@ def copy_picture(picture: Path, folder: Path) -> Path:
 
 
 def _datasets(pictures_folder: Path, origin: Path | None, classes: Collection[str]) -> Iterator[Path]:
+    """The folders round these pictures that were given, or that their names show to be datasets."""
     if origin is not None:
         yield origin if origin.is_dir() else pictures_folder
+        if "label" in origin.stem.lower() and origin.is_file() and is_inside(pictures_folder, origin.parent):
+            yield origin.parent
     if pictures_folder.name in classes:
-        yield pictures_folder.parent
+        pictures_folder = pictures_folder.parent
+        yield pictures_folder
+    if split_named(pictures_folder.name):
+        beside = {split_named(each.name) for each in pictures_folder.parent.glob("*/")}
+        if len(beside - {None}) > 1:
+            yield pictures_folder.parent
