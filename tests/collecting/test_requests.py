@@ -114,9 +114,14 @@ def test_a_socks_proxy_names_its_package(fetch, server, monkeypatch):
         fetch("/a", proxy=server.url.replace("http", "socks5"))
 
 
-def test_a_vpns_stand_in_address_is_called_so():
-    with pytest.raises(LeftOutError, match=r"VPN.*--allow-private"):
-        addresses._require_public("198.18.0.7")
+def test_a_vpns_stand_in_address_is_called_so(fetch, monkeypatch):
+    async def resolve(host):
+        return ["198.18.0.7"]
+
+    monkeypatch.setattr(addresses, "_resolve", resolve)
+    with pytest.raises(CollectError, match=r"VPN.*--allow-private") as raised:
+        fetch("/a", allow_private=False)
+    assert "own network" not in str(raised.value)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere, file names are Unicode in every locale.")

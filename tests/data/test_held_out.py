@@ -153,6 +153,32 @@ def test_label_files_with_split_folders(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"test.txt": "cat/2.jpg"},
+        {"meta/train.txt": "cat/1\ndog/1", "meta/test.txt": "cat/2"},
+        {"train.csv": "cat/1.jpg,cat\ndog/1.jpg,dog", "test.csv": "2.jpg,cat"},
+        {"all.csv": "image,label,split\ncat/1.jpg,cat,train\ncat/2.jpg,cat,test"},
+        {"splits.csv": "image,set\ncat/1.jpg,train\n2.jpg,test"},
+    ],
+)
+@pytest.mark.parametrize("format", [None, "class-folders"])
+def test_files_beside_class_folders_hold_pictures_out(tmp_path, files, format):
+    put(tmp_path, "cat/1.jpg", "cat/2.jpg", "dog/1.jpg")
+    for name, text in files.items():
+        write(tmp_path / name, text)
+    data = open_dataset(tmp_path, format=format)
+    assert splits_of(data) == {"cat/1.jpg": "train", "cat/2.jpg": "test", "dog/1.jpg": "train"}
+    assert data.classes == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("way", ["", "train/"])
+def test_a_class_named_train_beside_a_held_out_folder(tmp_path, way):
+    data = open_dataset(put(tmp_path, f"{way}train/1.jpg", f"{way}bus/1.jpg", "val/train/1.jpg", "val/bus/1.jpg"))
+    assert [part.class_counts for part in data.splits.values()] == [{"bus": 1, "train": 1}] * 2
+
+
 def test_a_file_listed_for_training_and_held_out_does_not_train(tmp_path):
     write(put(tmp_path, "a.jpg", "b.jpg") / "train_v2.csv", "a.jpg,x\nb.jpg,y")
     write(tmp_path / "holdout.csv", "b.jpg,y")
@@ -166,3 +192,8 @@ def test_held_out_classes_take_the_training_spelling_or_are_an_error(tmp_path):
     assert open_dataset(tmp_path).splits["val"].class_counts == {"Maple": 1, "red_oak": 1}
     with pytest.raises(DataError, match=r"no pictures of 'mapel'.*'Maple'"):
         require_trainable(open_dataset(put(tmp_path, "test/mapel/1.jpg")).splits["train"])
+
+
+def test_held_out_splits_alone_do_not_train(tmp_path):
+    with pytest.raises(DataError, match="only the val and test"):
+        require_trainable(open_dataset(put(tmp_path, "val/a/1.jpg", "test/b/1.jpg")))

@@ -10,7 +10,7 @@ import pytest
 from data_files import put, scene, write
 
 from visionkit.cli.dataset_options import _OPTIONS
-from visionkit.data.opening import open_dataset, open_with_validation
+from visionkit.data.opening import open_dataset
 from visionkit.errors import DataError, SettingsError, VisionkitError
 
 NAMES = ["0/p1-x.jpg", "1/p2-y.jpg"]
@@ -99,15 +99,6 @@ def test_a_column_option_chooses_the_label_file_over_the_folders(root):
     assert open_dataset(
         write(put(root / "both", *NAMES) / "t.csv", f"{NAMES[0]},0,k").parent, label_column=3
     ).classes == ["k"]
-
-
-def test_an_option_for_two_sets_needs_a_use_in_one(root):
-    options = {"label_column": "kind"}
-    train, val = open_with_validation(root / "folders", root / "tables/t.csv", options, options)
-    assert (train.classes, val.classes) == (["0", "1"], ["b", "é"])
-    assert open_with_validation(root / "tables/t.csv", root / "folders", options, options)[1].classes == ["0", "1"]
-    with pytest.raises(SettingsError, match="label_column"):
-        open_with_validation(root / "folders", root / "other", options, options)
 
 
 class Frame(list):

@@ -7,10 +7,10 @@ from typing import Any
 import anyio
 import httpx2
 
-from visionkit.collecting.summary import LeftOutError, Reason
+from visionkit.collecting.summary import FAKE_IP, LeftOutError, Reason
 
 _NAT64 = ip_network("64:ff9b::/96")
-_FAKE_IP = ip_network("198.18.0.0/15")
+_FAKE_IP_RANGE = ip_network("198.18.0.0/15")
 
 
 def web_address(address: str, base: httpx2.URL | None = None) -> httpx2.URL:
@@ -71,11 +71,7 @@ async def _resolve(host: str) -> list[str]:
 
 
 def _require_public(address: str) -> None:
-    if ip_address(address) in _FAKE_IP:
-        raise LeftOutError(
-            Reason.PRIVATE,
-            f"{address} is a stand-in address from a VPN or proxy in fake-IP mode, which hides the real one; "
-            "turn that mode off, or give --allow-private (allow_private=True)",
-        )
+    if ip_address(address) in _FAKE_IP_RANGE:
+        raise LeftOutError(Reason.PRIVATE, f"{address} is {FAKE_IP}")
     if not is_public(address):
         raise LeftOutError(Reason.PRIVATE, f"{address} is a private address")

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from visionkit.base.text import counted
 
+FAKE_IP = "a stand-in address from a VPN"
+
 
 class Reason(StrEnum):
     KNOWN = "collected before"
@@ -89,6 +91,12 @@ class Collected:
 
     def __str__(self) -> str:
         lines = [f"{name}: {each}" for name, each in self.classes.items()]
-        if any(each.reasons[Reason.PRIVATE] for each in self.classes.values()):
+        private = [left for each in self.classes.values() for left in each.left_out if left.reason == Reason.PRIVATE]
+        if any(FAKE_IP in left.detail for left in private):
+            lines.append(
+                "A VPN or proxy in fake-IP mode hides the hosts' real addresses. "
+                "Turn that mode off, or pass --allow-private (allow_private=True)."
+            )
+        elif private:
             lines.append("To download from your own network, pass --allow-private (allow_private=True).")
         return "\n".join(lines)

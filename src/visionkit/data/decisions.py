@@ -101,7 +101,8 @@ def _from_nearby(samples: list[Sample], origin: Path, source: LabelSource) -> tu
     home, unpacked = _home(archive or origin), _and_above(_home(source.path)) if archive else []
     tops = {way[:depth] for sample in samples for way in [tuple(sample.name.split("/")[:-1])] for depth in (1, 2)}
     below = [home.joinpath(*way) for way in sorted(tops) if way and not archive and way[0] not in ("", "..")]
-    own, chosen = None, {}
+    own = None
+    chosen: dict[int, Decision] = {}
     for folder in [*reversed(_and_above(home)), *below]:
         versions: dict[Path, dict[int, Decision]] = {}
         for file in _files_in(folder):

@@ -186,7 +186,7 @@ def _heif(file: IO[bytes]) -> ImageFile.ImageFile:
         raise ImageError(
             "a HEIC picture needs pillow-heif; run `pip install pillow-heif`, or save it as JPEG"
         ) from error
-    heif: ImageFile.ImageFile = HeifImageFile(file)
+    heif: ImageFile.ImageFile = HeifImageFile(file)  # type: ignore[no-untyped-call]
     return heif
 
 

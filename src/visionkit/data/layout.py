@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from visionkit.base.progress import say
+from visionkit.base.progress import quietly, say
 from visionkit.base.text import some_of
 from visionkit.core.label_format import LabelSource
 from visionkit.data.formats.cells import LABEL_FILES, read_rows
@@ -70,6 +70,8 @@ def parts_of(source: LabelSource, *, label_files: bool | None, split: str | None
             _mention_unread(source, names)
     classes_first = label_files is False or source.pattern is not None or split is not None
     if splits := top_splits(source.path, tree, classes_first=classes_first):
+        if "train" not in splits.values() and any("/" not in name for name in names) and has_labels_in_names(source):
+            splits[HERE] = "train"
         here = [Part(source, "train", tuple(f"{each}/" for each in splits))] if splits.pop(HERE, None) else []
         return here + [part for folder, its_split in splits.items() for part in inside(folder, its_split)]
     holders = split_holders(tree)
@@ -157,6 +159,12 @@ def _beside_training_folders(files: list[LabelSource], names: list[str]) -> bool
     ways = {tuple(name.split("/")[:-1]) for name in names}
     depths = {(split_named(way[0]), len(way)) for way in ways if way}
     return splits <= {"val", "test"} and ("train", 2) in depths and all((each, 1) in depths for each in splits)
+
+
+def listing_files(source: LabelSource, names: list[str]) -> dict[LabelSource, list[list[str]]]:
+    """The first rows of each readable file in a folder that lists some of these pictures."""
+    with quietly(True):
+        return _heads(source, names, optional=True)
 
 
 def _heads(source: LabelSource, names: list[str], *, optional: bool) -> dict[LabelSource, list[list[str]]]:

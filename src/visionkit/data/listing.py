@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from visionkit.base.progress import say
 from visionkit.base.text import counted, did_you_mean, some_of
 from visionkit.core.label_format import Entry, LabelFormat, LabelSource
 from visionkit.core.samples import Problem, Sample
@@ -18,6 +19,7 @@ from visionkit.data.layout import Part, parts_of
 from visionkit.data.names import composed, has_picture_suffix, natural_order, split_mentioned, without_suffix
 from visionkit.data.resolve import Resolver
 from visionkit.data.split_folders import classes_with_splits, with_inner_splits
+from visionkit.data.split_lists import with_listed_splits
 from visionkit.data.walk import picture_names
 from visionkit.errors import DataError, PluginError, VisionkitError
 from visionkit.plugins.registry import Provided, installed
@@ -122,6 +124,17 @@ def _read_built_in(source: LabelSource, chosen: Provided[LabelFormat] | None) ->
         options |= read - {"encoding"} | {"sheet"} if part.source.path.suffix.lower() in WORKBOOKS else read
     if all(part.source.path.is_dir() and part.source != source for part in parts):
         listed += _strays(source.path, parts)
+    samples = [row for row in listed if isinstance(row, Sample)]
+    from_folders = name != "unlabelled" and all(part.source.path.is_dir() for part in parts)
+    if from_folders and not any(sample.split in ("val", "test") for sample in samples):
+        try:
+            listed = [*with_listed_splits(source, samples), *(row for row in listed if isinstance(row, Problem))]
+        except DataError as error:
+            if chosen is None:
+                raise DataError(
+                    f"{error} To read the folders alone, give format='class-folders' (--format)."
+                ) from error
+            say(f"Nothing is held out. {error}")
     return Listing(listed, " and ".join(sorted(formats)), frozenset(options))
 
 
@@ -205,7 +218,8 @@ def _read(format: Provided[LabelFormat], part: Part) -> Listed:
     if told or part.split in ("val", "test") or not source.labels_needed or not format.built_in:
         return listed
     samples = [row for row in listed if isinstance(row, Sample)]
-    if walked and source.pattern is None and (both := classes_with_splits(labels.values())):
+    is_table = format.record.name == "table"
+    if not is_table and source.pattern is None and (both := classes_with_splits(labels.values())):
         samples = [
             replace(each, label=both[each.label][0], split=both[each.label][1]) if each.label else each
             for each in samples

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -131,22 +131,6 @@ def open_dataset(
     )
 
 
-def open_with_validation(
-    data: StrPath, val: StrPath, options: Mapping[str, Any], val_options: Mapping[str, Any]
-) -> tuple[ImageDataset[Any], ImageDataset[Any]]:
-    """Open two sets that may differ in layout. An option is refused only if neither has a use for it."""
-    try:
-        train, unused = open_dataset(data, **options), None
-    except UnusedOptionError as error:
-        train, unused = open_dataset(data, **dict(options) | dict.fromkeys(error.options)), error
-    try:
-        return train, open_dataset(val, **val_options)
-    except UnusedOptionError as error:
-        if unused and set(unused.options) & set(error.options):
-            raise unused from None
-        return train, open_dataset(val, **dict(val_options) | dict.fromkeys(error.options))
-
-
 def listed_inputs(
     source: StrPath,
     *,
@@ -179,6 +163,8 @@ def listed_inputs(
 
 def require_trainable(dataset: ImageDataset[Any]) -> None:
     """Raise a DataError unless at least two classes have pictures, and a layout's training split has them all."""
+    if {sample.split for sample in dataset.samples} == {"val", "test"}:
+        raise DataError(f"{dataset.origin} has only the val and test splits. Add a train split, or open one of them.")
     present = [name for name, count in dataset.class_counts.items() if count]
     if len(dataset.classes) > len(present) > 1 and dataset.samples[0].split == "train":
         absent = some_of(repr(name) for name in dataset.classes if name not in present)

@@ -104,7 +104,7 @@ def digest_all(dataset: Readable) -> tuple[list[str], list[Stamp | None], dict[i
             failures[position] = str(error)
             return f"{position:032x}", stamp
 
-    parts = chunks(range(len(dataset)), min(256, len(dataset) // 32 + 1))
+    parts = chunks(range(len(dataset.samples)), min(256, len(dataset.samples) // 32 + 1))
     batches = map_in_threads(lambda batch: list(map(digest, batch)), parts)
     found = [each for batch in batches for each in batch]
     return [key for key, _ in found], [stamp for _, stamp in found], failures

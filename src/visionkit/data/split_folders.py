@@ -35,11 +35,16 @@ def top_splits(root: Path, tree: Tree, *, classes_first: bool) -> dict[str, str]
     """The split of each top folder that is one. With `classes_first`, a folder that may be a class is one."""
     inside = {folder: set(map(folded, tree[folder,])) for folder in tree[()]}
     named = {folder: split for folder in sorted(inside) if (split := split_mentioned(folder))}
+    for folder in [each for each in named if named[each] == "train" and not inside[each]]:
+        if any(folded(folder) in inside[each] for each in named):
+            del named[folder]  # With `test/train/`, `train/` is a class.
     others = sorted(inside.keys() - named.keys())
     if not named or (not any(inside.values()) and classes_with_splits(inside)):
         return {}
     plain = [folder for folder in named if split_named(folder)]
     nested = [folder for folder in named if inside[folder]]
+    if classes_first and others and not nested:
+        return {}
     if "train" in named.values() and len(set(named.values())) > 1:
         alike = any(inside[one] & inside[other] for one in nested for other in nested if one != other)
         return named if _are_splits(named) or alike or (plain and (not others or set(plain) & set(nested))) else {}

@@ -1,4 +1,4 @@
-"""Work out from a table's first rows where its data starts, and what each column is."""
+"""Tell from a table's first rows where its data starts, and what each column is."""
 
 import re
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class Columns:
     splits: list[SplitColumn]
 
 
-def find_columns(source: LabelSource, table_rows: list[Row]) -> Columns | None:
+def find_columns(source: LabelSource, table_rows: list[Row], *, with_splits: bool = False) -> Columns | None:
     """None if the table holds no data. Its first rows decide, except for the splits, which may come late."""
     head = table_rows[:_HEAD_ROWS]
     width = max(len(cells) for _, cells in head)
@@ -57,9 +57,10 @@ def find_columns(source: LabelSource, table_rows: list[Row]) -> Columns | None:
     group = table.group()
     splits, label = [], None
     one_hot: list[int] = []
-    if source.labels_needed:
+    if source.labels_needed or with_splits:
         above = head[start - 1][1] if header else None
-        splits = table.splits({picture, group}, [cells for _, cells in table_rows[start:] if cells != above])
+        splits = table.splits(picture, [cells for _, cells in table_rows[start:] if cells != above])
+    if source.labels_needed:
         label, one_hot = table.labels({picture, group, *(column.at for column in splits)})
     return Columns(
         start=start,
@@ -177,10 +178,10 @@ class _Table:
             return None  # A pattern for the names, applied later.
         return self._named(group)
 
-    def splits(self, taken: set[int | None], rows: list[list[str]]) -> list[SplitColumn]:
+    def splits(self, picture: int, rows: list[list[str]]) -> list[SplitColumn]:
         chosen, columns = self.source.label_column, range(len(self.columns))
         labels = self._headed(_LABEL, columns) if chosen is None else [self._named(chosen)]
-        free = [at for at in columns if at not in {*taken, *labels} and not self._is_index(at)]
+        free = [at for at in columns if at not in {picture, *labels} and not self._is_index(at)]
         headers = {at: (self.names[at], self.words[at]) for at in free}
         return split_columns(self.source, headers, rows, has_label=bool(labels))
 

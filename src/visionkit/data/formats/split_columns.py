@@ -12,7 +12,7 @@ from visionkit.errors import DataError
 
 # Headers are in lower case, without spaces or punctuation.
 _SURELY = re.compile(r".*split.*|(data)?(subset|partition)(name|type|id)?|train(or)?(val|test).*|(数据集?)?划分")
-_PERHAPS = re.compile(r"(data)?set(name|type)?|k?fold|usage|use|stage|phase|mode|purpose|part|group|数据集")
+_PERHAPS = re.compile(r"(data)?set(name|type)?|k?fold|usage|use|stage|phase|mode|purpose|数据集")
 _QUESTION = re.compile(r"is|in|(used?)?(for|in|as)")
 _ANSWERS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "x", "是"], True) | dict.fromkeys(
     ["", "0", "0.0", "false", "f", "no", "n", "否"], False
