@@ -66,3 +66,21 @@ def test_a_preset_is_data():
 def test_a_wrong_preset_is_explained(text, message):
     with pytest.raises(vk.VisionkitError, match=message):
         T.parse(text)
+
+
+def test_edges_are_repeated_without_the_border_mode_that_mps_lacks(monkeypatch):
+    preset, modes = T.squash((20, 30)) + T.shift(0.4) + T.rotate(40), []
+    affine_grid, grid_sample, grids = torch.nn.functional.affine_grid, torch.nn.functional.grid_sample, []
+
+    def sampling(batch, grid, padding_mode="zeros", **options):
+        modes.append(padding_mode)
+        sampled = grid_sample(batch, grid, padding_mode=padding_mode, **options)
+        assert torch.allclose(sampled, grid_sample(batch, grids[0], padding_mode="border", **options), atol=0.01)
+        return sampled
+
+    monkeypatch.setattr(
+        "torch.nn.functional.affine_grid", lambda *a, **k: grids.append(affine_grid(*a, **k)) or grids[0]
+    )
+    monkeypatch.setattr("torch.nn.functional.grid_sample", sampling)
+    preset.preview([PICTURE] * 8)
+    assert modes == ["zeros"]

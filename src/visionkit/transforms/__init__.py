@@ -1,4 +1,4 @@
-"""Presets: how pictures are prepared and varied, as data that is saved with the model.
+"""Presets: how pictures are prepared and augmented, as data that is saved with the model.
 
 Combine them with `+`; where two set the same thing, the later one wins.
 """

@@ -14,7 +14,7 @@ def _sides(size: Size) -> tuple[int, int]:
 
 
 def squash(size: Size) -> Preset:
-    """Stretch the whole picture to a side, or to a height and width."""
+    """Stretch the whole picture to a square of this size, or to a height and width."""
     return Preset(size=_sides(size), fit="squash", random_crop=False)
 
 
@@ -84,12 +84,12 @@ def light(share: float = 0.2) -> Preset:
 
 
 def digits() -> Preset:
-    """Variation that keeps digits and text readable: slight moves and light, and never a mirror."""
+    """Augmentation that keeps digits and text readable: slight moves and light, and never a mirror."""
     return Preset(shift=0.1, zoom=0.1, rotate=4, shear=4, light=0.5, mirror=False)
 
 
 def none() -> Preset:
-    """No variation in training."""
+    """No augmentation in training."""
     return Preset(random_crop=False, shear=0, rotate=0, zoom=0, shift=0, mirror=False, light=0)
 
 

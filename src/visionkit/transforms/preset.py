@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -28,7 +28,7 @@ _AUGMENTATIONS = ("random_crop", "mirror", *_AUGMENTATION_LIMITS)
 class Preset:
     """How a picture becomes a network's input. What is left as None comes from the network.
 
-    Called on a Pillow image, a preset is an ordinary transform: it returns a float `C×H×W` tensor, varied with
+    Called on a Pillow image, a preset is an ordinary transform: it returns a float `C×H×W` tensor, augmented with
     torch's global random state. Use `plain()` for validation.
 
     Attributes:
@@ -83,12 +83,12 @@ class Preset:
         return f"Preset({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
 
     def __call__(self, image: Image.Image) -> Tensor:
-        from visionkit.transforms.batches import prepare_one
+        from visionkit.transforms.batches import scale
 
-        return prepare_one(self, image)
+        return scale(self, self._augmented([image], None))[0]
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Preset:
@@ -96,14 +96,20 @@ class Preset:
         return cls(**fields)
 
     def plain(self) -> Preset:
-        """The same preparation, with no random variation."""
+        """The same preparation, with no augmentation."""
         return replace(self, **dict.fromkeys(_AUGMENTATIONS))
 
     def preview(self, images: Sequence[Image.Image], seed: int = 0) -> NDArray[np.uint8]:
         """Pictures as training shows them to the network, before scaling: uint8 `N×H×W×C`."""
-        from visionkit.transforms.batches import preview
+        return self._augmented(images, seed).round().byte().permute(0, 2, 3, 1).numpy()
 
-        return preview(self, images, seed)
+    def _augmented(self, images: Sequence[Image.Image], seed: int | None) -> Tensor:
+        from visionkit.transforms.batches import augment_pixels
+
+        own_size = self.size is None or self.fit == "own"
+        preset = self + Preset(size=(images[0].height, images[0].width)) if own_size else self
+        pixels = np.stack([preset.store(image.convert("RGB")) for image in images])
+        return augment_pixels(preset, pixels, [image.size for image in images], seed)
 
     @property
     def augments(self) -> bool:
