@@ -27,6 +27,7 @@ model = vk.Trainer(
     model="lenet-wide",
     preset=T.crop(84) + T.imagenet(),
     optimizer="sgd",
+    plain=True,
     learning_rate=0.001,
     momentum=0.5,
     schedule="constant",

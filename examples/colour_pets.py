@@ -16,6 +16,7 @@ trainer = vk.Trainer(
     model="convnet3",
     preset=T.squash(64) + T.unit(),
     optimizer="adam",
+    plain=True,
     learning_rate=0.0001,
     schedule="constant",
     batch_size=32,

@@ -18,6 +18,7 @@ model = vk.Trainer(
     model="lenet5",
     preset=preset,
     optimizer="sgd",
+    plain=True,
     learning_rate=0.001,
     momentum=0.9,
     schedule="constant",

@@ -23,6 +23,7 @@ model = vk.Trainer(
     preset=preset,
     balance=targets,
     optimizer="adam",
+    plain=True,
     batch_size=64,
     epochs=int(sys.argv[2]) if len(sys.argv) > 2 else 100,
     early_stopping=vk.EarlyStopping(monitor="val_loss", patience=5),

@@ -17,6 +17,7 @@ model = vk.Trainer(
     preset=T.squash(64) + T.grey() + T.unit(),
     loss="squared_error",
     optimizer="adam",
+    plain=True,
     learning_rate=0.001,
     schedule="constant",
     batch_size=100,

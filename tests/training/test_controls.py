@@ -119,7 +119,7 @@ def test_a_mistake_is_explained_before_training(make, message):
         make()
 
 
-def test_oversampling_touches_only_the_training_side():
+def test_oversampling_touches_only_the_training_split():
     model = replace(SMALL, balance={"dog": 60}, epochs=1).fit(DATA, VAL)
     assert (model.history.epochs[0].step, model.validation.count) == (10, 10)
 

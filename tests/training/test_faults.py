@@ -119,7 +119,7 @@ def test_each_picture_has_exactly_one_process(count, size):
     )
 
 
-TEAM_SCRIPT = """
+RANK_SCRIPT = """
 import atexit, os, pathlib, sys
 import visionkit as vk
 
@@ -149,7 +149,7 @@ def test_two_processes_without_a_shared_cache_fail_together_and_resume_to_the_mo
         shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
         processes = [
             subprocess.Popen(
-                [sys.executable, "-c", TEAM_SCRIPT, photos, tmp_path / f"out{rank}", mode],
+                [sys.executable, "-c", RANK_SCRIPT, photos, tmp_path / f"out{rank}", mode],
                 env=os.environ
                 | shared
                 | {"RANK": rank, "VISIONKIT_CACHE": str(tmp_path / rank), "OMP_NUM_THREADS": "1"},

@@ -1,6 +1,7 @@
-"""The processes that share one job under `torchrun`. A process alone is a team of one, and needs no torch."""
+"""The processes that share one run under `torchrun`. A process alone is a group of one, and needs no torch."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class ProcessGroup:
         return values
 
     def on_rank_zero(self, work: Callable[[], T]) -> T:
-        """Only the leader does `work`, and all get its result. For writing, and for decisions that must agree."""
+        """Only rank 0 does `work`, and all get its result. For writing, and for decisions that must agree."""
         return cast(T, self.gather(work() if self.is_rank_zero else None)[0])
 
     def all_reduce(self, tensor: Any) -> None:
@@ -54,6 +55,18 @@ SINGLE_PROCESS = ProcessGroup()
 
 def is_rank_zero() -> bool:
     return os.environ.get("RANK", "0") == "0" or not _launched()
+
+
+def processes_on_this_machine() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+
+
+def current_processes() -> ProcessGroup:
+    """The group that this process has joined, if any."""
+    distributed = sys.modules.get("torch.distributed")
+    if _launched() and distributed and distributed.is_initialized():
+        return ProcessGroup(distributed.get_rank(), distributed.get_world_size())
+    return SINGLE_PROCESS
 
 
 def _launched() -> bool:
@@ -75,9 +88,9 @@ def joined_processes() -> Iterator[ProcessGroup]:
         nccl = torch.cuda.is_available() and torch.distributed.is_nccl_available()
         torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if nccl else "gloo")
         atexit.register(torch.distributed.destroy_process_group)
-    processes = ProcessGroup(torch.distributed.get_rank(), torch.distributed.get_world_size())
+    processes = current_processes()
     yield processes
-    processes.gather(None)  # Nobody goes on until the leader has written the result.
+    processes.gather(None)  # Nobody goes on until rank 0 has written the result.
 
 
 @contextmanager
@@ -86,6 +99,6 @@ def _reporting_loss_of_contact() -> Iterator[None]:
         yield
     except RuntimeError as error:
         raise TrainingError(
-            f"Another process of this job failed ({str(error).splitlines()[0]}). See its message, then start "
-            "the job again with --resume (resume=True)."
+            f"Another process of this run failed ({str(error).splitlines()[0]}). See its message, then start "
+            "the run again with --resume (resume=True)."
         ) from error

@@ -76,10 +76,13 @@ class Step:
 
 
 class Callback:
-    """Subclass this to watch training. Under `torchrun`, only the first process calls it."""
+    """Subclass this to watch training, which it never changes. Under `torchrun`, only rank 0 calls it."""
 
     def on_step(self, step: Step) -> None:
-        """Called every 20 steps, and after an epoch's last."""
+        """Called every 20 steps, and after an epoch's last. A head on frozen features is solved without steps."""
 
     def on_epoch(self, epoch: Epoch) -> None:
-        """Called when an epoch has been validated and its checkpoint written."""
+        """Called when an epoch has been validated and its checkpoint written.
+
+        Each head that is solved on frozen features counts as one epoch, with its held-out loss and accuracy.
+        """

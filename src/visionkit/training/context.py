@@ -3,6 +3,8 @@
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,22 +13,32 @@ from numpy.typing import NDArray
 from visionkit.base.process_group import ProcessGroup
 from visionkit.base.progress import say
 from visionkit.base.text import counted, some_of
+from visionkit.classifier.folder import write_folder
 from visionkit.classifier.model import Classifier
 from visionkit.classifier.scoring import labels_among
-from visionkit.classifier.seen import record_seen
+from visionkit.classifier.seen import recognised, record_seen
+from visionkit.core.samples import Problem
 from visionkit.core.task import Task
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.duplicates import copy_groups
 from visionkit.data.opening import require_trainable
 from visionkit.data.reading import DecodedImages, read_pictures, usual_size
 from visionkit.data.splits import split_indices
-from visionkit.errors import DataError
+from visionkit.errors import DataError, SettingsError
 from visionkit.metrics.evaluation import Evaluation
+from visionkit.runtime.onnx_model import Weights
+from visionkit.training.checkpoint_folders import remove_checkpoint
+from visionkit.training.held_out import fitted_before
 from visionkit.training.settings import Settings
 from visionkit.transforms import Preset
 
 _HELD_OUT_SHARE = 0.1
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 30, 3000
+_MOST_HELD_OUT_OF = 5
+# Groups stay whole, so no split is exact.
+_CLOSE_ENOUGH = 0.9
+# One wrong label must not decide between two models.
+_WORST_LOSS = -np.log(1e-4)
 
 
 @dataclass(frozen=True)
@@ -48,8 +60,8 @@ class FitResult:
     def _losses(self) -> dict[str, float]:
         if not (scored := self.model.validation):
             return {}
-        of_truth = scored.probabilities[np.arange(scored.count), scored.truth]
-        return dict(zip(self.held.digests, -np.log(of_truth.clip(1e-4)), strict=True))
+        losses = self.model.card.task.losses(scored.probabilities, scored.truth)
+        return dict(zip(self.held.digests, losses.clip(max=_WORST_LOSS), strict=True))
 
 
 @dataclass
@@ -63,7 +75,10 @@ class FitContext:
     """The model to train on from."""
     overlap: int = 0
     """How many validation pictures have a copy among the training pictures."""
+    checkpoints: Path | None = None
+    """Where checkpoints go, if there is a run folder."""
     _read_before: bool = False
+    _heads: int = 0
 
     @property
     def classes(self) -> list[str]:
@@ -95,6 +110,8 @@ class FitContext:
         val = None if self.val is None else read_pictures(self.val, preset and preset.plain(), self.processes)
         if val is not None and (not len(val) or val.dataset.labels.min() < 0):
             raise DataError(f"{val.dataset.origin} has no readable, labelled pictures to validate on.")
+        if val is not None and self.earlier:
+            val = self._never_fitted(val)
         self.train, self.val = train.dataset, val.dataset if val else None
         if not self._read_before:
             self._read_before = True
@@ -105,21 +122,33 @@ class FitContext:
         """What to fit and what to validate on: the user's own validation set, or a part of the training set."""
         if val is not None:
             return train, val
-        wanted = self.settings.validation
-        if wanted is None:
-            usual = np.clip(round(_HELD_OUT_SHARE * len(train)), _FEWEST_HELD_OUT, _MOST_HELD_OUT)
-            wanted = min(int(usual), len(train) // 5)
+        unfitted = np.flatnonzero(~fitted_before(self.earlier, train))
+        wanted = self._count_to_hold_out(train, unfitted)
         if not wanted:
+            if len(unfitted) < len(train) and self.settings.validation is None:
+                say("Nothing is held out: the model that is trained on from has trained on these pictures.")
             return train, train.subset([])
-        rest, held = split_indices(
-            self.task.strata(train.dataset.labels), train.groups, train.digests, wanted, self.settings.seed
-        )
-        return train.subset(rest), train.subset(held)
+        held = unfitted
+        if wanted < len(unfitted) or len(unfitted) == len(train):
+            strata, digests = self.task.strata(train.dataset.labels)[unfitted], [train.digests[at] for at in unfitted]
+            held = unfitted[split_indices(strata, train.groups[unfitted], digests, wanted, self.settings.seed)[1]]
+        return train.subset(np.setdiff1d(np.arange(len(train)), held)), train.subset(held)
 
     def labels(self, pictures: DecodedImages) -> NDArray[np.int64]:
         return labels_among(self.classes, pictures.dataset)
 
     def result(
+        self, model: Classifier, fitted: DecodedImages, held: DecodedImages, logits: NDArray[Any], how: str
+    ) -> FitResult:
+        """Like `scored`, for a head on frozen features. With no epochs, `keep_checkpoints` keeps the heads."""
+        result = self.scored(model, fitted, held, logits, how)
+        self._heads += 1
+        if (kept := self.settings.keep_checkpoints) and self.checkpoints and self.processes.is_rank_zero:
+            write_folder(self.checkpoints / f"head-{self._heads}", result.model.card, result.model.parts)
+            remove_checkpoint(self.checkpoints / f"head-{self._heads - kept}")
+        return result
+
+    def scored(
         self, model: Classifier, fitted: DecodedImages, held: DecodedImages, logits: NDArray[Any], how: str
     ) -> FitResult:
         """Give a model the scores of its held-out `logits`. `how` says what those pictures were used for."""
@@ -134,7 +163,43 @@ class FitContext:
                 left_out=[(each.name, each.reason) for each in self.val.problems] if self.val else [],
                 caveat=how + copied,
             )
-        return FitResult(replace(model, validation=validation, seen=record_seen(fitted, held)), held)
+        return FitResult(replace(model, validation=validation, seen=self.seen(fitted, held)), held)
+
+    def seen(self, fitted: DecodedImages, held: DecodedImages) -> Weights:
+        return record_seen(fitted, held, self.earlier.seen if self.earlier else None)
+
+    def _never_fitted(self, val: DecodedImages) -> DecodedImages:
+        fitted = fitted_before(self.earlier, val)
+        if fitted.all():
+            raise DataError(
+                f"The model that is trained on from has trained on every picture of {val.dataset.origin}, so they "
+                "can't validate it. Give other pictures, or leave the validation set out."
+            )
+        reason = "The model that is trained on from has trained on it, so it can't validate."
+        problems = [
+            Problem(name=sample.name, kind="seen", reason=reason, path=sample.path, row=sample.row)
+            for sample in compress(val.dataset.samples, fitted)
+        ]
+        rest = val.subset(np.flatnonzero(~fitted))
+        return replace(rest, dataset=rest.dataset.subset(range(len(rest)), problems))
+
+    def _count_to_hold_out(self, train: DecodedImages, unfitted: NDArray[np.intp]) -> float:
+        """A share or a number. Where an ancestor has trained on some of the pictures, a number of the others."""
+        asked = self.settings.validation
+        usual = int(np.clip(round(_HELD_OUT_SHARE * len(train)), _FEWEST_HELD_OUT, _MOST_HELD_OUT))
+        wanted = min(usual, len(train) // _MOST_HELD_OUT_OF) if asked is None else asked
+        if not (wanted and self.earlier and len(unfitted) < len(train)):
+            return wanted
+        if asked is None:  # New pictures are there to be learnt from.
+            held_before = int(recognised(self.earlier.seen, train)["held_out"][unfitted].sum())
+            return min(wanted, held_before + (len(unfitted) - held_before) // _MOST_HELD_OUT_OF)
+        count = max(1, round(asked * len(train))) if asked < 1 else asked
+        if len(unfitted) < _CLOSE_ENOUGH * count:
+            raise SettingsError(
+                f"validation={asked} asks for {counted(int(count), 'picture')}, but the model that is trained on from "
+                f"has trained on all but {len(unfitted):,}. Ask for fewer, or give a validation set of new pictures."
+            )
+        return count
 
     def _report(self, train: DecodedImages, val: DecodedImages | None) -> None:
         problems = list(dict.fromkeys([*train.dataset.problems, *(val.dataset.problems if val else [])]))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 
     from visionkit.classifier.model import Classifier
 
+USUAL_DECAY, USUAL_MOMENTUM = 0.05, 0.9
+
 _CHOICES = {
     "quality": ("fast", "balanced", "best"),
     "optimizer": ("sgd", "adam", "adamw"),
@@ -29,10 +34,37 @@ _CHOICES = {
     "schedule": ("cosine", "constant", "plateau"),
     "balance": ("weights", "oversample"),
 }
-# Setting any of these asks for a network that is trained step by step.
+_OTHER_FORMS: dict[str, Callable[[Any], bool]] = {
+    "quality": lambda value: False,
+    "optimizer": lambda value: value is None or callable(value) or hasattr(value, "param_groups"),
+    "loss": lambda value: value is None or callable(value),
+    "schedule": lambda value: isinstance(value, Plateau | None),
+    "balance": lambda value: isinstance(value, Mapping | None),
+}
+_RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    **dict.fromkeys(("time_limit", "learning_rate"), ("above 0", lambda value: 0 < value < math.inf)),
+    **dict.fromkeys(("momentum", "weight_decay"), ("0 or more", lambda value: 0 <= value < math.inf)),
+    "freeze": ("True, False, or a share from 0 to 1", lambda value: 0 <= value <= 1),
+    "validation": (
+        "a share from 0 to below 1, or a whole number",
+        lambda value: value >= 0 and (value < 1 or hasattr(value, "__index__")),
+    ),
+}
+_DEVICE = re.compile(r"auto|cpu|(cuda|mps)(:[0-9]+)?")
+# Described values that mean the same as another.
+_SAME_AS = {
+    ("optimizer", "'adamw'"): "None",
+    ("schedule", "'cosine'"): "None",
+    ("loss", "'cross_entropy'"): "None",
+    ("momentum", repr(USUAL_MOMENTUM)): "None",
+    ("weights", "True"): "'pretrained'",
+    ("weights", "False"): "None",
+    ("weights", "'none'"): "None",
+}
+# Setting any of these, to other than its default, asks for a network that is trained step by step.
 _OF_THE_LOOP = (
     *("model", "epochs", "steps", "batch_size", "optimizer", "learning_rate", "momentum", "weight_decay"),
-    *("loss", "schedule", "early_stopping", "freeze", "callbacks", "keep_checkpoints"),
+    *("loss", "schedule", "early_stopping", "freeze", "plain"),
 )
 _MAY_CHANGE_ON_RESUMING = (
     "out",
@@ -65,6 +97,7 @@ class Settings:
     loss: Literal["cross_entropy", "squared_error"] | Callable[[Tensor, Tensor], Tensor] | None = None
     schedule: Literal["cosine", "constant", "plateau"] | Plateau | None = None
     early_stopping: EarlyStopping | None = None
+    plain: bool = False
     balance: Literal["weights", "oversample"] | Mapping[str, int] | None = None
     validation: float | int | None = None
     callbacks: Sequence[Callback] = ()
@@ -77,29 +110,37 @@ class Settings:
     quiet: bool = False
 
     def __post_init__(self) -> None:
+        self._check_values()
+        self._check_combinations()
+
+    def _check_values(self) -> None:
         for name, choices in _CHOICES.items():
-            if isinstance(value := getattr(self, name), str) and value not in choices:
-                near = did_you_mean(value.lower(), choices)
+            value = getattr(self, name)
+            if value not in choices if isinstance(value, str) else not _OTHER_FORMS[name](value):
+                near = did_you_mean(str(value).lower(), choices)
                 raise SettingsError(f"{name} can be {', '.join(choices)}, but not {value!r}.{near}")
         for name, least in {"epochs": 1, "steps": 1, "batch_size": 1, "seed": 0, "keep_checkpoints": 0}.items():
             if (value := getattr(self, name)) is not None and not (hasattr(value, "__index__") and value >= least):
                 raise SettingsError(f"{name} must be a whole number from {least}, not {value!r}.")
-        for name in ("time_limit", "learning_rate"):
-            if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
-                raise SettingsError(f"{name} must be above 0, not {value!r}.")
-        for name in ("momentum", "weight_decay", "validation"):
-            if (value := getattr(self, name)) is not None and not value >= 0:
-                raise SettingsError(f"{name} must be 0 or more, not {value!r}.")
+        for name, (wanted, holds) in _RANGES.items():
+            if (value := getattr(self, name)) is not None and not (isinstance(value, Real) and holds(value)):
+                raise SettingsError(f"{name} must be {wanted}, not {value!r}.")
+        if self.device is not None and not _DEVICE.fullmatch(str(self.device)):
+            raise SettingsError(f"device can be cpu, cuda, cuda:1 and so on, or mps, but not {self.device!r}.")
+        if not isinstance(self.weights, str | os.PathLike | bool | None):
+            raise SettingsError(f"weights takes 'pretrained', None or a path, not a {type(self.weights).__name__}.")
         if not isinstance(self.preset, Preset | str | None):
             raise SettingsError(
                 "preset takes what visionkit.transforms makes. Give a transform of your own to open_dataset."
             )
         if not isinstance(self.early_stopping, EarlyStopping | None):
             raise SettingsError("Write early stopping as early_stopping=visionkit.EarlyStopping(patience=5).")
-        if not all(isinstance(callback, Callback) for callback in self.callbacks):
-            raise SettingsError("Each callback must be an instance of a subclass of visionkit.Callback.")
-        self.chosen_preset  # noqa: B018 (a preset that can't be read fails now)
-        self._check_combinations()
+        if not (isinstance(self.callbacks, Sequence) and all(isinstance(each, Callback) for each in self.callbacks)):
+            raise SettingsError("callbacks is a list. Each must be an instance of a subclass of visionkit.Callback.")
+        if self.backbone is not None and not self.backbones:
+            raise SettingsError("backbone is an empty list. Name a backbone, or leave it out.")
+        if not all(isinstance(each, str | Backbone) for each in self.backbones):
+            raise SettingsError("backbone takes a name, a visionkit.Backbone, or a list of them.")
 
     def _check_combinations(self) -> None:
         if self.epochs and self.steps:
@@ -109,16 +150,32 @@ class Settings:
         own_optimizer = not isinstance(self.optimizer, str | None)
         if own_optimizer and (self.learning_rate or self.weight_decay is not None):
             raise SettingsError("Your own optimizer has its own learning_rate and weight_decay: set them there.")
-        if self.out is None and (self.resume or self.keep_checkpoints):
-            raise SettingsError("Checkpoints need a folder: pass out=.")
+        if self.balance == "weights" and callable(self.loss):
+            raise SettingsError("balance='weights' can't reach into your own loss. Use balance='oversample'.")
+        if self.out is None and (self.resume or self.keep_checkpoints or self.overwrite):
+            raise SettingsError("resume, overwrite and keep_checkpoints need a folder: pass out=.")
+        if (asked := self._asking_for_the_loop() + ["weights"] * (not self.pretrained)) and self.backbones:
+            raise SettingsError(
+                f"A backbone stays frozen, with its pretrained weights and no augmentation, so it doesn't go with "
+                f"this {' and '.join(asked)}. To train the network step by step, name it as model= (--model)."
+            )
+
+    def _asking_for_the_loop(self) -> list[str]:
+        described, usual, preset = _without_defaults(self.described()), _usual(), self.chosen_preset
+        asked = [name for name in _OF_THE_LOOP if described[name] != usual[name]]
+        return asked + ["preset"] * bool(preset and preset.augments)
 
     @property
     def automatic(self) -> bool:
         """Whether the choice of network and of how to fit it is left to visionkit."""
-        defaults = {field.name: field.default for field in fields(self)}
-        untouched = all(getattr(self, name) is defaults[name] or getattr(self, name) == [] for name in _OF_THE_LOOP)
-        preset = self.chosen_preset
-        return untouched and not (preset and preset.augments)
+        return not self._asking_for_the_loop()
+
+    @property
+    def backbones(self) -> list[str | Backbone]:
+        """`backbone` as a list."""
+        if isinstance(self.backbone, Sequence) and not isinstance(self.backbone, str):
+            return list(self.backbone)
+        return [] if self.backbone is None else [self.backbone]
 
     @property
     def chosen_preset(self) -> Preset | None:
@@ -143,11 +200,28 @@ class Settings:
 
     def described(self) -> dict[str, str]:
         """The settings that shape the model, as text that is the same from one process to the next."""
-        return {
-            field.name: _described(getattr(self, field.name))
-            for field in fields(self)
-            if field.name not in _MAY_CHANGE_ON_RESUMING
-        }
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values["backbone"] = " + ".join(each if isinstance(each, str) else each.name for each in self.backbones) or None
+        return {name: _described(value) for name, value in values.items() if name not in _MAY_CHANGE_ON_RESUMING}
+
+
+def differences(described: Mapping[str, str], settings: Settings) -> list[str]:
+    """How the settings differ from those described earlier. Spelling out a default is no difference."""
+    before, now = {**_usual(), **described}, settings.described()
+    old, new = _without_defaults(before), _without_defaults(now)
+    return [f"{name} was {before[name]} and is now {now[name]}" for name in now if old[name] != new[name]]
+
+
+def _usual() -> dict[str, str]:
+    return {field.name: _described(field.default) for field in fields(Settings)}
+
+
+def _without_defaults(described: Mapping[str, str]) -> dict[str, str]:
+    """The description, as it would be if no default had been spelled out."""
+    same = dict(_SAME_AS)
+    if described["optimizer"] in ("None", "'adamw'"):
+        same["weight_decay", repr(USUAL_DECAY)] = "None"
+    return {name: same.get((name, text), text) for name, text in described.items()}
 
 
 def _described(value: Any) -> str:

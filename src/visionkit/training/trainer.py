@@ -14,7 +14,7 @@ from visionkit.base.files import StrPath
 from visionkit.base.process_group import ProcessGroup, is_rank_zero, joined_processes
 from visionkit.base.progress import quietly, say
 from visionkit.base.text import some_of
-from visionkit.classifier.folder import CARD_FILE, REPORT_FILE, write_folder
+from visionkit.classifier.folder import CARD_FILE, REPORT_FILE
 from visionkit.classifier.model import Classifier, open_folder
 from visionkit.classifier.reporting import NO_THRESHOLD, write_model_report
 from visionkit.classifier.scoring import as_dataset, labels_among
@@ -22,10 +22,13 @@ from visionkit.data.dataset import ImageDataset
 from visionkit.data.opening import require_trainable
 from visionkit.data.reading import read_pictures
 from visionkit.data.splits import fold_indices
-from visionkit.errors import SettingsError, VisionkitError
+from visionkit.errors import DataError, SettingsError
 from visionkit.metrics.evaluation import Evaluation
+from visionkit.models.catalogue import look_up
 from visionkit.training.balancing import target_counts
 from visionkit.training.context import FitContext, FitResult, Recipe
+from visionkit.training.devices import choose_device
+from visionkit.training.held_out import fitted_before, training_part, without
 from visionkit.training.recipes.auto import AutoRecipe
 from visionkit.training.run_folder import RunFolder
 from visionkit.training.settings import Settings
@@ -44,7 +47,7 @@ class Trainer(Settings):
             folder or checkpoint to train on from.
         freeze: How much of a pretrained network stays fixed: True (all but the last layer), False, or a share.
             Unless given, 0.7 on a CPU and nothing on a GPU.
-        preset: How pictures are prepared and varied. See `visionkit.transforms`.
+        preset: How pictures are prepared and augmented. See `visionkit.transforms`.
         quality: "fast", "balanced" or "best": how much time to spend where the choice is left open.
         time_limit: Seconds for the whole of `fit`. Such a run need not repeat exactly.
         epochs: The length, in passes over the pictures.
@@ -60,63 +63,87 @@ class Trainer(Settings):
             class indices to the batch's mean loss.
         schedule: "cosine" (the default, with a warm-up), "constant", "plateau", or a `Plateau`.
         early_stopping: An `EarlyStopping`.
+        plain: Train with the textbook loop: no label smoothing, no fitting of the last layer first, and no
+            augmentation but the preset's. Your own module is always trained so.
         balance: "weights", "oversample" (to the largest class), or a count for each class by name.
-        validation: The share or number of pictures to hold out of a network's training, where `fit` is given no
-            validation set. Unless given, a tenth, from 30 to 3,000 pictures.
-        callbacks: `Callback`s.
+        validation: The share or number of pictures to hold out, where there is no validation set. Unless given, a
+            network holds out a tenth, from 30 to 3,000 pictures.
+        callbacks: `Callback`s. They only watch, and change neither the recipe nor the model.
         seed: The same seed gives the same model on one CPU.
         device: "cpu", "cuda", "cuda:1" or "mps". Unless given, a GPU if there is one.
         out: A folder for the model, its report and its checkpoints.
-        keep_checkpoints: Keep this many of the latest epochs, besides the best and the last.
+        keep_checkpoints: Keep this many of the latest epochs, besides the best and the last, or of the latest heads.
         resume: Go on with the run in `out`.
-        overwrite: Write to `out` even if it holds something.
+        overwrite: Write to `out` even if it holds something. An earlier model stays until the new one exists.
         quiet: Show no progress or messages.
     """
 
     def fit(self, train: ImageDataset[Any] | StrPath, val: ImageDataset[Any] | StrPath | None = None) -> Classifier:
         """Train a classifier. Without `val`, it validates by itself.
 
-        Of a dataset with splits, the train side is fitted, the val side validates, and the test side is not read.
+        Of a dataset with splits, the train split is fitted, the val split validates, and the test split is not read.
         """
         started = time.monotonic()
         with quietly(self.quiet or not is_rank_zero()), joined_processes() as processes:
+            self._check_network_and_device()
             context = self._context(as_dataset(train), None if val is None else as_dataset(val), processes, started)
             return _fit(context).model if self.out is None else _fit_in_folder(context, Path(self.out))
 
     def cross_validate(self, data: ImageDataset[Any] | StrPath, folds: int = 5) -> Evaluation:
-        """Score every picture by a model that was fitted without it, its copies and its group."""
+        """Score every picture by a model that was fitted without it, its copies and its group.
+
+        Of a dataset with splits, only the train split is used. Pass `data.pooled()` to use all.
+        """
         if not isinstance(self.optimizer, str | None) and not callable(self.optimizer):
             raise SettingsError("Each fold needs a new optimiser: give optimizer= a function that makes one.")
-        pictures = read_pictures(as_dataset(data))
-        dataset = pictures.dataset.pooled()
+        if self.out is not None:
+            raise SettingsError("cross_validate keeps no model, so it has nothing to write. Leave out= out.")
+        earlier, dataset = self._earlier(), training_part(as_dataset(data)).pooled()
+        with quietly(self.quiet):
+            pictures = read_pictures(_decoded_like(earlier, dataset))
+        dataset = pictures.dataset
         require_trainable(dataset)
-        fold_of = fold_indices(dataset.labels, pictures.groups, pictures.digests, folds, self.seed)
-        probabilities = np.zeros((len(dataset), len(dataset.classes)))
-        for fold in np.unique(fold_of):
+        fitted = fitted_before(earlier, pictures)
+        if fitted.all():
+            raise DataError(f"The model that is trained on from has trained on every picture of {dataset.origin}.")
+        scored, fold_of = pictures.subset(np.flatnonzero(~fitted)), np.full(len(dataset), -1)
+        strata = dataset.task.strata(scored.dataset.labels)
+        fold_of[~fitted] = fold_indices(strata, pictures.groups[~fitted], scored.digests, folds, self.seed)
+        classes = earlier.classes if earlier else dataset.classes
+        probabilities = np.zeros((len(dataset), len(classes)))
+        for fold in np.unique(fold_of[~fitted]):
             fresh = self.model if isinstance(self.model, Classifier) else copy.deepcopy(self.model)
-            trainer = replace(self, model=fresh, out=None, resume=False, keep_checkpoints=0)
-            model = trainer.fit(dataset.subset(np.flatnonzero(fold_of != fold)))
+            model = replace(self, model=fresh).fit(dataset.subset(np.flatnonzero(fold_of != fold)))
             with quietly(self.quiet):
                 answers = model.predict(dataset.subset(np.flatnonzero(fold_of == fold)))
-            probabilities[fold_of == fold] = [
-                [each.probabilities[name] for name in dataset.classes] for each in answers
-            ]
+            probabilities[fold_of == fold] = [[each.probabilities.get(name, 0) for name in classes] for each in answers]
+        reason = "The model that is trained on from has trained on it."
         return Evaluation(
-            classes=dataset.classes,
-            truth=dataset.labels,
-            probabilities=probabilities,
-            names=[sample.name for sample in dataset.samples],
-            left_out=[(problem.name, problem.reason) for problem in dataset.problems],
+            classes=classes,
+            truth=labels_among(classes, scored.dataset),
+            probabilities=probabilities[~fitted],
+            names=[sample.name for sample in scored.dataset.samples],
+            left_out=[(problem.name, problem.reason) for problem in dataset.problems]
+            + [(dataset.samples[at].name, reason) for at in np.flatnonzero(fitted).tolist()],
         )
 
+    def _check_network_and_device(self) -> None:
+        """These need timm or torch, which making a Trainer doesn't import."""
+        if isinstance(self.model, str):
+            look_up(self.model)
+        if self.device not in (None, "auto"):
+            choose_device(self.device)
+
     def _context(
-        self, train: ImageDataset[Any], val: ImageDataset[Any] | None, processes: ProcessGroup, started: float
+        self, data: ImageDataset[Any], val: ImageDataset[Any] | None, processes: ProcessGroup, started: float
     ) -> FitContext:
-        splits = train.splits
-        if "train" in splits:
-            train, val = splits["train"], splits.get("val") if val is None else val
-        if val is not None and len(val_splits := val.splits) > 1:
-            val = val_splits.get("val") or val_splits["test"]
+        train, val = training_part(data), data.splits.get("val") if val is None else val
+        if val is not None:
+            if self.validation is not None:
+                raise SettingsError(f"{val.origin} has the validation pictures already. Leave validation= out.")
+            if len(val_splits := val.splits) > 1:
+                val = val_splits.get("val") or val_splits["test"]
+            train = without(train, val)
         require_trainable(train)
         if train.target_transform:
             raise SettingsError("fit takes classes by name, so a target_transform would be lost. Use names= or loss=.")
@@ -127,29 +154,50 @@ class Trainer(Settings):
         elif train.transform and self.preset:
             raise SettingsError("The dataset has your own transform, so preset= would be ignored. Give only one.")
         earlier = self._earlier()
-        if earlier:
-            train = train.with_decoding(earlier.card.decoding)
+        if self.backbones and (earlier or train.transform):
+            other = "a model to train on from" if earlier else "the dataset's own transform"
+            raise SettingsError(f"A backbone stays frozen and has its own preprocessing, so it can't go with {other}.")
+        train = _decoded_like(earlier, train)
         if val is not None:
-            val = _like(train, val)
+            val = _like(train, val, settings.chosen_preset or Preset())
         context = FitContext(settings, train, val, processes, started, earlier)
-        for side in filter(None, (train, val)):
-            labels_among(context.classes, side)
+        for dataset in filter(None, (train, val)):
+            labels_among(context.classes, dataset)
         target_counts(self.balance, context.classes, train.labels.clip(0))
         return context
 
     def _earlier(self) -> Classifier | None:
-        if isinstance(self.model, Classifier):
-            return self.model
         folder = self.local_weights
-        return open_folder(folder) if folder and (folder / CARD_FILE).exists() else None
+        saved = folder if folder and (folder / CARD_FILE).exists() else None
+        if not isinstance(self.model, Classifier):
+            return open_folder(saved) if saved else None
+        if saved or not self.pretrained or (folder and not folder.is_dir()):
+            raise SettingsError("model= is a trained classifier, which brings its weights. Leave weights= out.")
+        return self.model
 
 
-def _like(train: ImageDataset[Any], val: ImageDataset[Any]) -> ImageDataset[Any]:
+def _decoded_like(earlier: Classifier | None, dataset: ImageDataset[Any]) -> ImageDataset[Any]:
+    """Pictures are decoded as the earlier model's were, unless they say how."""
+    if earlier is None:
+        return dataset
+    dataset = dataset.with_decoding(dataset.decoding_over(earlier.card.decoding))
+    dataset.loader = dataset.loader or earlier.loader
+    return dataset
+
+
+def _like(train: ImageDataset[Any], val: ImageDataset[Any], preset: Preset) -> ImageDataset[Any]:
     """Validation pictures are read and prepared as training pictures are, unless they say how."""
-    own = None if isinstance(val.transform, Preset) else val.transform
+    own = val.transform
     if own and not train.transform:
-        raise SettingsError("Only the validation set has your own transform. Give the training set one too.")
-    val = val.with_decoding(train.decoding).with_transform(own or train.transform)
+        if not isinstance(own, Preset):
+            raise SettingsError("Only the validation set has your own transform. Give the training set one too.")
+        if (preset + own).plain() != preset.plain():
+            raise SettingsError(
+                f"Validation pictures are prepared as training pictures are, so their {own} would be ignored. "
+                "Give it as preset=."
+            )
+        own = None
+    val = val.with_decoding(val.decoding_over(train.decoding)).with_transform(own or train.transform)
     val.loader = val.loader or train.loader
     return val
 
@@ -176,22 +224,22 @@ def _fit(context: FitContext) -> FitResult:
 
 def _fit_in_folder(context: FitContext, folder: Path) -> Classifier:
     processes = context.processes
-    run = RunFolder(folder, context.settings) if processes.is_rank_zero else None
-    transform = (context.val or context.train).transform
-    if processes.on_rank_zero(lambda: run and run.begin(context.train, context.val)):
+    run = RunFolder(folder, context) if processes.is_rank_zero else None
+    if processes.on_rank_zero(lambda: run and run.begin()):
         say(f"The run in {folder} had finished already.")
-        return replace(
-            processes.on_rank_zero(lambda: open_folder(folder)), transform=transform, loader=context.train.loader
-        )
+        model, transform = processes.on_rank_zero(lambda: open_folder(folder)), (context.val or context.train).transform
+        return replace(model, transform=transform, loader=context.train.loader)
+    context.checkpoints, plain = processes.gather((run.checkpoints, run.settings.plain) if run else (None, False))[0]
+    context.settings = replace(context.settings, plain=plain)
     try:
         result = _fit(context)
-    except VisionkitError:
+    except Exception:
         if run:
             run.withdraw()
         raise
     if run:
         model = result.model
-        write_folder(folder, model.card, model.parts)
+        run.save(model)
         write_model_report(folder / REPORT_FILE, model, model.validation, result.held.dataset, context.train)
         run.finish()
     return result.model

@@ -73,7 +73,7 @@ class ActivationBatches:
 
 
 def always_mirrored(batches: BatchSource) -> BatchSource:
-    """For a feed whose only variation is a mirror."""
+    """For batches whose only augmentation is a mirror."""
     return lambda indices, _: batches(indices, mirroring_draws(len(indices)))
 
 

@@ -1,7 +1,6 @@
 """A checkpoint is a model folder. The last one also holds what resuming needs."""
 
 import json
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from visionkit.classifier.model import Classifier
 from visionkit.errors import ModelError
 from visionkit.metrics.history import History
 from visionkit.runtime.onnx_model import Weights
+from visionkit.training.checkpoint_folders import remove_checkpoint
 from visionkit.training.recipes.finetune.loop import Progress
 
 
@@ -22,6 +22,7 @@ from visionkit.training.recipes.finetune.loop import Progress
 class Checkpoints:
     folder: Path
     kept: int
+    planned_for: str
     optimizer: torch.optim.Optimizer
     classifier: Callable[[Weights, History], Classifier]
 
@@ -32,8 +33,9 @@ class Checkpoints:
         for name in ["best"] * is_best + [f"epoch-{number}"] * bool(self.kept):
             write_folder(self.folder / name, model.card, model.parts)
         if self.kept:
-            shutil.rmtree(self.folder / f"epoch-{number - self.kept}", ignore_errors=True)
-        extra = {"optimizer": _flattened(self.optimizer)} | ({} if is_best else {"best": progress.best})
+            remove_checkpoint(self.folder / f"epoch-{number - self.kept}")
+        extra = {"optimizer": _flattened(self.optimizer), "plan": {"on_a_cpu": np.array([self.planned_for == "cpu"])}}
+        extra |= {} if is_best else {"best": progress.best}
         write_folder(self.folder / "last", model.card, {**model.parts, **extra})
 
     def read(self, architecture: str) -> tuple[Progress, Weights] | None:
@@ -58,6 +60,19 @@ class Checkpoints:
             self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
         except (LookupError, ValueError) as error:
             raise ModelError(f"The checkpoint in {self.folder} doesn't fit the optimiser: {error!r}.") from error
+
+
+def begun_on(folder: Path, *, freeze_was_default: bool) -> tuple[str, str] | None:
+    """The last checkpoint's network, and whether its defaults were those of "cpu" or "cuda", if that is known."""
+    if not (folder / "last" / CARD_FILE).exists():
+        return None
+    card, parts = read_folder(folder / "last", {"plan"})
+    if "plan" in parts:
+        return card.architecture, "cpu" if parts["plan"]["on_a_cpu"][0] else "cuda"
+    # Before checkpoints had a plan, only their description told: by default, a CPU alone freezes layers.
+    if freeze_was_default and f"pretrained {card.architecture}" in card.recipe:
+        return card.architecture, "cuda" if card.recipe.startswith("pretrained") else "cpu"
+    return None
 
 
 def _laid_out_like(parameter: torch.Tensor, array: np.ndarray) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Before a pretrained network trains: fit its last layer, and test which variations leave the labels alone."""
+"""Before a pretrained network trains: fit its last layer, and test which augmentations leave the labels alone."""
 
 from typing import Any
 
@@ -48,7 +48,7 @@ def mirror_is_harmless(module: nn.Module, plain: Split, mirrored: Split) -> bool
     sample = at_most(_MOST_TESTED, len(plain))
     labels = plain.labels[sample]
     before, after = (
-        np.bincount(labels, side.answers(module, sample)[0].argmax(axis=1) == labels) for side in (plain, mirrored)
+        np.bincount(labels, split.answers(module, sample)[0].argmax(axis=1) == labels) for split in (plain, mirrored)
     )
     return bool(after.sum() >= 0.85 * before.sum() and (after >= 0.6 * before - 1).all())
 

@@ -4,9 +4,11 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -19,7 +21,7 @@ from visionkit.training.callbacks import Step, best_epoch
 from visionkit.training.context import FitContext
 from visionkit.training.recipes.finetune.batches import Indices
 from visionkit.training.recipes.finetune.optimization import Optimization
-from visionkit.training.recipes.finetune.randomness import reseed
+from visionkit.training.recipes.finetune.randomness import random_state_kept, reseed
 from visionkit.training.recipes.finetune.split import Split, mixed_precision
 from visionkit.transforms.batches import draw
 
@@ -41,6 +43,12 @@ class Progress:
         return self.history.epochs[-1].step if self.history.epochs else 0
 
 
+class _Answers(NamedTuple):
+    summed_loss: Tensor
+    logits: Tensor
+    labels: Tensor
+
+
 class Loop:
     """Trains `trained`, which is `module` or the part of it that follows the frozen layers."""
 
@@ -56,7 +64,6 @@ class Loop:
         self._context, self._optimization, self._module, self._trained = context, optimization, module, trained
         self._train, self._val = train, val
         self._callbacks = context.settings.callbacks if context.processes.is_rank_zero else ()
-        self._scaler = torch.GradScaler(enabled=train.device.startswith("cuda"))
         self._left_at_start = context.seconds_left()
         stopping = context.settings.early_stopping
         self.monitor = stopping.monitor if stopping else "val_loss" if len(val) else "loss"
@@ -82,9 +89,9 @@ class Loop:
                     callback.on_epoch(history.epochs[-1])
         return progress
 
-    def _step(self, batch: Indices, draws: Tensor) -> Tensor:
-        """Learn from one batch. Returns this process's sums of loss, right answers and pictures."""
-        train, optimizer = self._train, self._optimization.optimizer
+    def _step(self, batch: Indices, draws: Tensor) -> _Answers:
+        """Learn from one batch. Returns this process's part, with no wait for the device."""
+        train, optimizer, scaler = self._train, self._optimization.optimizer, self._optimization.scaler
         mine = train.processes.share(len(batch))
         inputs = train.batches(batch[mine], draws[mine])
         labels = torch.from_numpy(train.labels[batch[mine]]).to(train.device)
@@ -92,12 +99,18 @@ class Loop:
             logits = self._trained(inputs)
         loss = self._optimization.loss(logits.float(), labels, training=True)
         optimizer.zero_grad()
-        self._scaler.scale(loss * (len(labels) / len(batch))).backward()
+        scaler.scale(loss * (len(labels) / len(batch))).backward()
         _all_reduce(train.processes, [each.grad for each in self._module.parameters() if each.grad is not None])
-        self._scaler.step(optimizer)
-        self._scaler.update()
-        count = loss.new_tensor(len(labels))
-        return torch.stack([loss.detach() * count, (logits.argmax(1) == labels).sum(), count])
+        scaler.step(optimizer)
+        scaler.update()
+        return _Answers(loss.detach() * len(labels), logits.detach().float(), labels)
+
+    def _sums(self, answers: list[_Answers]) -> NDArray[np.float64]:
+        """Of loss, right answers and pictures, over all processes."""
+        losses, logits, labels = zip(*answers, strict=True)
+        correct = self._context.task.correct(torch.cat(logits).cpu().numpy(), torch.cat(labels).cpu().numpy())
+        mine = [float(torch.stack(losses).sum()), float(correct.sum()), len(correct)]
+        return np.array(self._context.processes.gather(mine)).sum(axis=0)  # type: ignore[no-any-return]
 
     def _epoch(self, progress: Progress) -> History | None:
         """The history with one more epoch, or None if the loss stopped being finite."""
@@ -117,7 +130,7 @@ class Loop:
             step += 1
             self._bar.update()
             if step % _STEPS_BETWEEN_REPORTS == 0 or batch is batches[-1] or time_used >= 1:
-                sums = np.sum(processes.gather(torch.stack(recent).sum(0).tolist()), axis=0)
+                sums = self._sums(recent)
                 if not np.isfinite(sums).all():
                     return None
                 totals, recent = totals + sums, []
@@ -145,12 +158,14 @@ class Loop:
             return None, None
         logits, labels = self._val.answers(self._trained)[0], self._val.labels
         tensors = (torch.from_numpy(each).to(self._val.device) for each in (logits, labels))
-        return float(self._optimization.loss(*tensors, training=False)), float((logits.argmax(axis=1) == labels).mean())
+        accuracy = self._context.task.correct(logits, labels).mean()
+        return float(self._optimization.loss(*tensors, training=False)), float(accuracy)
 
     def _report(self, step: Step) -> None:
         self._bar.set_postfix_str(f"epoch {step.epoch}, loss {step.loss:.3f}", refresh=False)
         for callback in self._callbacks:
-            callback.on_step(step)
+            with random_state_kept(self._train.device):  # A callback's draws must not change dropout's.
+                callback.on_step(step)
 
     def _time_used(self) -> float:
         """The share of the time for training that has gone; 0 without a limit."""
@@ -168,7 +183,7 @@ def _start_training(module: nn.Module) -> None:
 
 
 def _all_reduce(processes: ProcessGroup, tensors: list[Tensor], *, average: bool = False) -> None:
-    """Sum tensors over the team, in one exchange."""
+    """Sum tensors over the processes, in one exchange."""
     if processes.size > 1 and tensors:
         flat = torch.cat([each.flatten() for each in tensors]) / (processes.size if average else 1)
         processes.all_reduce(flat)

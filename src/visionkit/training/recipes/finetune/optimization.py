@@ -12,33 +12,48 @@ from torch import Tensor, nn
 
 from visionkit.errors import SettingsError
 from visionkit.metrics.history import History
+from visionkit.plugins.hooks import PROJECT
 from visionkit.training.balancing import class_weights, epoch_order, target_counts
 from visionkit.training.context import FitContext
 from visionkit.training.recipes.finetune.batches import Indices
+from visionkit.training.recipes.finetune.trainable import TrainableModel
+from visionkit.training.settings import USUAL_DECAY, USUAL_MOMENTUM, Settings
 
 _WARM_UP = 0.15
 _SMOOTHING = 0.1
-_USUAL_DECAY, _MOST_DECAY = 0.05, 1.2
+_MOST_DECAY = 1.2
 # Rate × decay × steps, which sets how much of its early steps a network forgets.
 _FORGETTING = 6
 _EFFORT = {"fast": 0.4, "balanced": 1.0, "best": 2.5}
 
 
+def is_plain(settings: Settings) -> bool:
+    """Whether the loop is the textbook's, with nothing added to what the user asked for."""
+    return settings.plain or isinstance(settings.model, nn.Module)
+
+
+def is_default_from_scratch(context: FitContext, trainable: TrainableModel) -> bool:
+    """Whether this is a new `small-net`, for which augmentation and weight decay were measured."""
+    return (trainable.provider, trainable.architecture) == (PROJECT, "small-net") and not context.earlier
+
+
 class Optimization:
+    """The defaults are those of `planned_for`, the device that the run began on."""
+
     def __init__(
-        self, context: FitContext, module: nn.Module, labels: NDArray[Any], device: str, *, pretrained: bool
+        self, context: FitContext, trainable: TrainableModel, labels: NDArray[Any], device: str, planned_for: str
     ) -> None:
+        module, pretrained = trainable.module, trainable.pretrained
+        self.scaler = torch.GradScaler(enabled=device.startswith("cuda"))
         self._settings = settings = context.settings
         self._labels, self._task = labels, context.task
         by_weight = settings.balance == "weights"
-        if by_weight and callable(settings.loss):
-            raise SettingsError("balance='weights' can't reach into your own loss. Use balance='oversample'.")
         self._weights = torch.from_numpy(class_weights("weights" if by_weight else None, context.classes, labels)).to(
             device
         )
         self._counts = target_counts(None if by_weight else settings.balance, context.classes, labels)
         pictures = int(self._counts.sum())
-        size = settings.batch_size or max(2 * context.processes.size, _batch_size(pictures, device))
+        size = settings.batch_size or max(2 * context.processes.size, _batch_size(pictures, planned_for))
         if context.processes.size > 1 and min(size, pictures) < 2 * context.processes.size:
             raise SettingsError(
                 f"The processes share each batch, so it needs {2 * context.processes.size} pictures, two for each."
@@ -48,11 +63,9 @@ class Optimization:
             cut for cut in range(size, pictures, size) if pictures - cut >= min(size, 2 * context.processes.size)
         ]
         self.steps_per_epoch = len(self._cuts) + 1
-        epochs = settings.epochs or math.ceil(_EFFORT[settings.quality] * _epochs(pictures, device, pretrained))
+        epochs = settings.epochs or math.ceil(_EFFORT[settings.quality] * _epochs(pictures, planned_for, pretrained))
         self.steps = settings.steps or epochs * self.steps_per_epoch
-        ours_from_scratch = (
-            settings.model is None and settings.optimizer is None and not (pretrained or context.earlier)
-        )
+        ours_from_scratch = is_default_from_scratch(context, trainable) and not settings.plain
         self.optimizer = self._optimizer(module, _rate(module, pretrained), ours_from_scratch)
         self._first_rates = [
             float(group.setdefault("initial_lr", group["lr"])) for group in self.optimizer.param_groups
@@ -69,7 +82,7 @@ class Optimization:
         if chosen == "squared_error":
             losses = (logits.softmax(1) - F.one_hot(labels, logits.shape[1])).square().mean(1)
         else:
-            smoothing = _SMOOTHING if training and chosen is None and self._settings.optimizer is None else 0.0
+            smoothing = _SMOOTHING if training and not is_plain(self._settings) else 0.0
             losses = self._task.training_losses(logits, labels, smoothing)
         return (losses * self._weights[labels]).mean() if training else losses.mean()
 
@@ -96,14 +109,16 @@ class Optimization:
             return chosen(iter(trainable))
         decay = settings.weight_decay
         if chosen == "sgd":
-            momentum = 0.9 if settings.momentum is None else settings.momentum
+            momentum = USUAL_MOMENTUM if settings.momentum is None else settings.momentum
             rate = settings.learning_rate or 10 * usual_rate
-            return torch.optim.SGD(trainable, rate, momentum, weight_decay=decay or 0, fused=True)
+            # If the scaler skips the first step, fused SGD leaves its momentum uninitialised.
+            fused = not self.scaler.is_enabled()
+            return torch.optim.SGD(trainable, rate, momentum, weight_decay=decay or 0, fused=fused)
         if chosen == "adam":
             return torch.optim.Adam(trainable, settings.learning_rate or 1e-3, weight_decay=decay or 0, fused=True)
         rate = settings.learning_rate or usual_rate
         if decay is None:
-            decay = min(_MOST_DECAY, _FORGETTING / (rate * self.steps)) if ours_from_scratch else _USUAL_DECAY
+            decay = min(_MOST_DECAY, _FORGETTING / (rate * self.steps)) if ours_from_scratch else USUAL_DECAY
         return torch.optim.AdamW(trainable, rate, weight_decay=decay, fused=True)
 
 

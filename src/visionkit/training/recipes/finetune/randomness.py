@@ -18,10 +18,9 @@ def reseed(seed: int, epoch: int, rank: int = 0) -> torch.Generator:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    of_python, of_numpy = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        reseed(seed, 0)
+def random_state_kept(device: str = "cpu") -> Iterator[None]:
+    of_python, of_numpy, place = random.getstate(), np.random.get_state(), torch.device(device)
+    with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
         try:
             yield
         finally:

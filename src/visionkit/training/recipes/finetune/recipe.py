@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -18,13 +17,12 @@ from visionkit.runtime.onnx_model import Weights
 from visionkit.training.callbacks import best_epoch
 from visionkit.training.context import FitContext, FitResult
 from visionkit.training.devices import choose_device
-from visionkit.training.recipes.finetune.checkpoints import Checkpoints
+from visionkit.training.recipes.finetune.checkpoints import Checkpoints, begun_on
 from visionkit.training.recipes.finetune.loop import Loop, Progress
 from visionkit.training.recipes.finetune.optimization import Optimization
-from visionkit.training.recipes.finetune.randomness import seeded
+from visionkit.training.recipes.finetune.randomness import random_state_kept, reseed
 from visionkit.training.recipes.finetune.setup import set_up
-from visionkit.training.recipes.finetune.trainable import make_trainable
-from visionkit.training.run_folder import CHECKPOINTS
+from visionkit.training.recipes.finetune.trainable import TrainableModel, make_trainable
 
 _MOST_FOR_FAMILIARITY = 1000
 _CHECKED_AGAINST_TORCH = 3
@@ -34,14 +32,27 @@ class FinetuneRecipe:
     """Train one network step by step, as the settings say."""
 
     def fit(self, context: FitContext) -> FitResult:
-        with seeded(context.settings.seed):
+        with random_state_kept():
+            reseed(context.settings.seed, 0)
             return _NetworkStage(context).run()
+
+
+def _as_begun(context: FitContext, device: str) -> tuple[TrainableModel, str]:
+    """The network, and the device whose defaults it follows: a resumed run keeps its frozen layers and length."""
+    trainable, folder = make_trainable(context, device), context.checkpoints
+    if not (folder and context.settings.resume):
+        return trainable, device
+    begun = context.processes.on_rank_zero(lambda: begun_on(folder, freeze_was_default=context.settings.freeze is None))
+    if not begun or begun[0] != trainable.architecture or (begun[1] == "cpu") == (device == "cpu"):
+        return trainable, device
+    return replace(make_trainable(context, begun[1]), layout=trainable.layout), begun[1]
 
 
 class _NetworkStage:
     def __init__(self, context: FitContext) -> None:
         self._context, self._device = context, choose_device(context.settings.device)
-        self._trainable = trainable = make_trainable(context, self._device)
+        trainable, self._planned_for = _as_begun(context, self._device)
+        self._trainable = trainable
         self._traced = Traced(trainable.module, trainable.input_shape, trainable.preset)
         trainable.module.to(self._device, memory_format=trainable.layout)  # type: ignore[call-overload]
         self._setup = set_up(context, trainable, self._device)
@@ -54,9 +65,7 @@ class _NetworkStage:
 
     def run(self) -> FitResult:
         context, module, setup = self._context, self._trainable.module, self._setup
-        optimization = Optimization(
-            context, module, setup.train.labels, self._device, pretrained=self._trainable.pretrained
-        )
+        optimization = Optimization(context, self._trainable, setup.train.labels, self._device, self._planned_for)
         loop = Loop(context, optimization, module, setup.trained, setup.train, setup.val)
         first = arrays_of(module)
         length = "up to " * bool(context.settings.early_stopping) + counted(
@@ -76,10 +85,11 @@ class _NetworkStage:
 
     def _train(self, loop: Loop, optimization: Optimization, progress: Progress) -> Progress:
         settings, processes = self._context.settings, self._context.processes
-        if settings.out is None:
+        if (folder := self._context.checkpoints) is None:
             return loop.run(progress, keep=lambda _: None)
-        folder = Path(settings.out, CHECKPOINTS)
-        checkpoints = Checkpoints(folder, settings.keep_checkpoints, optimization.optimizer, self._classifier)
+        checkpoints = Checkpoints(
+            folder, settings.keep_checkpoints, self._planned_for, optimization.optimizer, self._classifier
+        )
         if settings.resume and (
             found := processes.on_rank_zero(lambda: checkpoints.read(self._trainable.architecture))
         ):
@@ -92,8 +102,8 @@ class _NetworkStage:
     def _diverged(self, progress: Progress) -> DivergedError:
         good = len(progress.history.epochs)
         kept = f"Epoch {good} is kept, as this error's `model`" if good else "No epoch had finished"
-        if good and self._context.settings.out:
-            kept += f" and in {Path(self._context.settings.out, CHECKPOINTS, 'last')}"
+        if good and self._context.checkpoints:
+            kept += f" and in {self._context.checkpoints / 'last'}"
         error = DivergedError(f"The loss stopped being finite in epoch {good + 1}. {kept}. Try a lower learning rate.")
         load_arrays(self._trainable.module, progress.last)
         error.model = self._classifier(progress.last, progress.history) if good else None
@@ -103,6 +113,10 @@ class _NetworkStage:
         load_arrays(self._trainable.module, weights)
         val = self._setup.val
         return float(self._context.task.calibrated_losses(val.answers(self._setup.trained)[0], val.labels).mean())
+
+    @cached_property
+    def _seen(self) -> Weights:
+        return self._context.seen(self._setup.fitted, self._setup.held)
 
     @cached_property
     def _described(self) -> str:
@@ -129,7 +143,12 @@ class _NetworkStage:
         )
         transform = None if card.preset else self._setup.held.dataset.transform
         return Classifier(
-            card=card, network=network, training_weights=training_weights, transform=transform, loader=dataset.loader
+            card=card,
+            network=network,
+            training_weights=training_weights,
+            seen=self._seen,
+            transform=transform,
+            loader=dataset.loader,
         )
 
     def _finished(self, weights: Weights, history: History, note: str) -> FitResult:
@@ -147,7 +166,7 @@ class _NetworkStage:
             model = replace(model, card=card, familiarity=familiarity)
             self._require_agreement(model, logits[:_CHECKED_AGAINST_TORCH])
         how = "These pictures were held out of training, but were used to choose and calibrate the model."
-        return self._context.result(model, setup.fitted, setup.held, logits, how)
+        return self._context.scored(model, setup.fitted, setup.held, logits, how)
 
     def _require_agreement(self, model: Classifier, logits: np.ndarray) -> None:
         """Tracing follows one path through a module, which may not be the path that real pictures take."""

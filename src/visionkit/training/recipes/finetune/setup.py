@@ -15,6 +15,7 @@ from visionkit.training.balancing import class_weights
 from visionkit.training.context import FitContext
 from visionkit.training.recipes.finetune.batches import FrozenFront, OwnTransformBatches, PixelBatches, always_mirrored
 from visionkit.training.recipes.finetune.linear_probe import fit_last_layer, light_is_harmless, mirror_is_harmless
+from visionkit.training.recipes.finetune.optimization import is_default_from_scratch, is_plain
 from visionkit.training.recipes.finetune.split import Split
 from visionkit.training.recipes.finetune.trainable import TrainableModel
 from visionkit.transforms import Preset
@@ -52,22 +53,22 @@ def set_up(context: FitContext, trainable: TrainableModel, device: str) -> Setup
     preset = trainable.preset
     if preset.random_crop and context.val is None:
         held = read_pictures(held.dataset, preset.plain(), context.processes)
-    may_augment = preset.leaves_augmentation_open and context.settings.optimizer is None
-    if may_augment and context.settings.model is None and not (trainable.pretrained or context.earlier):
+    may_augment = preset.leaves_augmentation_open and not is_plain(context.settings)
+    if may_augment and is_default_from_scratch(context, trainable):
         preset += _augmentation_from_scratch(fitted, context.labels(fitted))
     front, trained = _cut(context, trainable, PixelBatches(fitted, preset, device, trainable.layout))
 
-    def side(pictures: DecodedImages, preset: Preset) -> Split:
+    def split(pictures: DecodedImages, preset: Preset) -> Split:
         pixels = PixelBatches(pictures, preset, device, trainable.layout)
         return Split(front.batches(pixels) if front else pixels, context.labels(pictures), device, context.processes)
 
-    train = side(fitted, preset)
+    train = split(fitted, preset)
     probed = _probe(context, trainable, trained, train)
     if probed and may_augment:
-        mirroring = side(fitted, preset + transforms.mirror())
+        mirroring = split(fitted, preset + transforms.mirror())
         harmless = mirror_is_harmless(trained, train, replace(mirroring, batches=always_mirrored(mirroring.batches)))
         train, preset = mirroring if harmless else train, preset + Preset(mirror=harmless)
-    return Setup(fitted, held, preset, trained, train, side(held, preset.plain()), probed)
+    return Setup(fitted, held, preset, trained, train, split(held, preset.plain()), probed)
 
 
 def _augmentation_from_scratch(pictures: DecodedImages, labels: NDArray[Any]) -> Preset:
@@ -91,9 +92,8 @@ def _cut(context: FitContext, trainable: TrainableModel, pixels: PixelBatches) -
 
 
 def _probe(context: FitContext, trainable: TrainableModel, trained: nn.Module, train: Split) -> bool:
-    """Someone who names an optimiser wants to see it do all the learning."""
     layers = [layer for layer in trainable.module.modules() if isinstance(layer, nn.Linear)]
-    if not (trainable.new_last_layer and context.settings.optimizer is None and layers):
+    if not (trainable.new_last_layer and not is_plain(context.settings) and layers):
         return False
     return fit_last_layer(
         trained, layers[-1], train, class_weights(context.settings.balance, context.classes, train.labels)

@@ -35,7 +35,7 @@ class Split:
 
     @torch.no_grad()
     def answers(self, module: nn.Module, indices: Indices | None = None) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Logits and features, without variation. The team shares the work, and counts each picture once."""
+        """Logits and features, without augmentation. The processes share the work; each picture counts once."""
         module.eval()
         indices = np.arange(len(self)) if indices is None else indices
         mine = indices[self.processes.share(len(indices))]
