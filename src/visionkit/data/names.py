@@ -46,7 +46,7 @@ def is_junk(name: str) -> bool:
 
 def split_named(name: str) -> str | None:
     """`"train"`, `"val"` or `"test"` for names such as `Train Images`, `valid` or `test_set`."""
-    found = _SPLIT.fullmatch(name.lower())
+    found = _SPLIT.fullmatch(folded(name).strip())
     return found.lastgroup if found else None
 
 

@@ -36,7 +36,7 @@ def with_listed_splits(source: LabelSource, samples: list[Sample]) -> list[Sampl
     for at, name in enumerate(names):
         for ending in _endings(name):
             ending_in[ending].append(at)
-    splits = {}
+    splits: dict[int, str | None] = {}
     for path, rows in held.items():
         for name, split in rows:
             found = next((ending_in[ending] for ending in _endings(name) if ending in ending_in), [])

@@ -56,7 +56,7 @@ def split_columns(
             say(f"{source.path}: column {name!r} does not say train, val or test, so it holds nothing out.")
         elif ("train" in named and named & {"val", "test"}) or (named == {"test"} and "" in values[at]):
             likely.append(column)
-    if not has_label and len(sure) + len(likely) + len(flags) == len(headers) == 1:
+    if source.labels_needed and not has_label and len(sure) + len(likely) + len(flags) == len(headers) == 1:
         return sure  # A table's only other column is its label, as in `image,is_valid`.
     if len(columns := sure or likely) > 1 and len({tuple(_column(rows, each.at)) for each in columns}) > 1:
         raise DataError(
