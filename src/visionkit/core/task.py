@@ -50,6 +50,10 @@ class Task(ABC):
     def fit_temperature(self, logits: Array, labels: Array) -> float:
         """The divisor under which held-out logits are likeliest."""
 
+    @abstractmethod
+    def margins(self, logits: Array) -> Array:
+        """How far each picture's logits are from giving another answer."""
+
     def calibrated_losses(self, logits: Array, labels: Array) -> NDArray[np.float64]:
         """The losses at the best temperature: a steadier guide than accuracy for choosing between models."""
         return self.losses(self.probabilities(logits / self.fit_temperature(logits, labels)), labels)
@@ -84,5 +88,44 @@ class SingleLabel(Task):
     def fit_temperature(self, logits: Array, labels: Array) -> float:
         return fit_temperature(logits, labels)
 
+    def margins(self, logits: Array) -> Array:
+        return np.asarray(np.diff(np.partition(logits, -2, axis=1)[:, -2:])[:, 0])
 
-SINGLE_LABEL = SingleLabel()
+
+class MultiLabel(Task):
+    """Each picture has any number of tags, and a label is a row of 0 and 1. Each tag is a question of its own."""
+
+    def targets(self, labels: Array, classes: int) -> NDArray[np.float32]:
+        return labels.astype(np.float32)
+
+    def strata(self, labels: Array) -> NDArray[np.int64]:
+        """A picture counts for its rarest tag, which chance would share out worst."""
+        rarest = np.where(labels, labels.sum(axis=0), len(labels) + 1).argmin(axis=1)
+        return np.where(labels.any(axis=1), rarest, labels.shape[1])
+
+    def probabilities(self, logits: Array) -> NDArray[np.float64]:
+        return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
+
+    def decide(self, logits: Array) -> Array:
+        return (logits > 0).astype(np.int64)
+
+    def correct(self, logits: Array, labels: Array) -> NDArray[np.bool_]:
+        return np.asarray((self.decide(logits) == labels).all(axis=1))
+
+    def losses(self, probabilities: Array, labels: Array) -> NDArray[np.float64]:
+        return np.asarray(-np.log(np.where(labels, probabilities, 1 - probabilities).clip(1e-12)).mean(axis=1))
+
+    def training_losses(self, logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+        import torch.nn.functional as F
+
+        targets = labels * (1 - smoothing) + smoothing / 2
+        return F.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1)
+
+    def fit_temperature(self, logits: Array, labels: Array) -> float:
+        return fit_temperature(np.stack([np.zeros(logits.size), logits.ravel()], axis=1), labels.ravel())
+
+    def margins(self, logits: Array) -> Array:
+        return np.asarray(2 * np.abs(logits).min(axis=1))
+
+
+SINGLE_LABEL, MULTI_LABEL = SingleLabel(), MultiLabel()
