@@ -30,17 +30,6 @@ trainer.fit(data).save("model")
 """
 
 
-def observations(server):
-    def answer(params):
-        photos = [
-            {"url": f"{server.url}/{params['taxon_name']}{n}/square.jpg", "license_code": "cc-by" if n else None}
-            for n in range(13)
-        ]
-        return {"total_results": len(photos), "results": [{"photos": [photo]} for photo in photos]}
-
-    return answer
-
-
 def python(*arguments, cwd, site=None):
     environment = os.environ | {"no_proxy": "*"} | ({"PYTHONPATH": str(site)} if site else {})
     done = subprocess.run([sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, text=True)
@@ -56,8 +45,7 @@ def test_from_installing_to_predicting(tmp_path):
     assert sum("visionkit-wildlife" in line for line in listing) == 3
 
     with standing_in() as server:
-        server.routes["/api"] = observations(server)
-        python("-c", COLLECT_AND_TRAIN, f"{server.url}/api", cwd=tmp_path, site=site)
+        python("-c", COLLECT_AND_TRAIN, f"{server.url}/observations", cwd=tmp_path, site=site)
     assert len(list(tmp_path.glob("photos/*/*.jpg"))) == 24
 
     # This process has no plugin: it can predict, but not train on.
@@ -73,7 +61,7 @@ def test_it_passes_the_checks(tmp_path, monkeypatch):
 
     vk.testing.check_architecture(plugin.RESNET8)
     with standing_in() as server:
-        found = vk.testing.check_crawler(plugin.INATURALIST, observations(server))
+        found = vk.testing.check_crawler(plugin.INATURALIST, server.inaturalist)
     assert [each.url for each in found] == [f"{server.url}/cat{n}/medium.jpg" for n in range(1, 13)]
 
     content = {

@@ -18,6 +18,7 @@ class Entry:
         name: The picture's path or id, as written. It may lack its suffix, or be relative to a folder
             beside the label file.
         label: The class name, as text; None for a picture without a label.
+        labels: In place of `label`, the picture's tags. `()` says that it has none. This makes the data multi-label.
         row: The line of the label file, from 1, for messages.
         group: Pictures of one group stay in one split.
         split: `"train"`, `"val"` or `"test"`, if the source says.
@@ -25,6 +26,7 @@ class Entry:
 
     name: str
     label: str | None = None
+    labels: tuple[str, ...] | None = None
     row: int | None = None
     group: str | None = None
     split: str | None = None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
@@ -24,7 +25,8 @@ class Sample:
 
     Attributes:
         path: The file; None for a picture in memory.
-        label: The class name; None if it has no label.
+        label: The class name; None if it has no label, or has tags instead.
+        tags: In multi-label data, its tags, sorted. `()` is the answer "no tag"; None is no answer.
         name: A stable name with forward slashes: as listed, or relative to the dataset's folder.
         split: `"train"`, `"val"` or `"test"`, if the layout says.
         group: Pictures of one group stay in one split.
@@ -39,6 +41,36 @@ class Sample:
     group: str | None = None
     row: int | None = None
     picture: ImageSource | None = field(default=None, repr=False, compare=False)
+    tags: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.tags is not None:
+            object.__setattr__(self, "tags", tuple(sorted(set(self.tags))))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Its tags, or its one class."""
+        return self.tags or (() if self.label is None else (self.label,))
+
+    @property
+    def labelled(self) -> bool:
+        return self.label is not None or self.tags is not None
+
+    @property
+    def caption(self) -> str | None:
+        """Its class or its tags, for people to read; None without a label."""
+        return self.label if self.tags is None else ", ".join(self.tags) or "no tag"
+
+    def renamed(self, names: Mapping[str, str]) -> Sample:
+        """The same with these of its labels replaced."""
+        if names.keys().isdisjoint(self.labels):
+            return self
+        labels = tuple(names.get(label, label) for label in self.labels)
+        return replace(self, label=labels[0]) if self.tags is None else replace(self, tags=labels)
+
+    def tagged(self) -> Sample:
+        """The same in multi-label data, where a class is a picture's only tag."""
+        return self if self.label is None else replace(self, label=None, tags=self.labels)
 
     @property
     def source(self) -> ImageSource:
@@ -56,8 +88,8 @@ class Problem:
     Attributes:
         name: The picture's name, as in `Sample.name`.
         kind: `"missing"`, `"ambiguous"` (several files fit), `"unreadable"`, `"unlabelled"`,
-            `"conflict"` (it has two labels), `"repeated"` (listed again) or `"stray"` (outside every split,
-            a mask, or in a second copy of the set).
+            `"conflict"` (it has two labels), `"repeated"` (listed again), `"stray"` (outside every split,
+            a mask, or in a second copy of the set) or `"seen"` (not scored, as the model has trained on it).
         reason: The cause, with the label file and row if there is one.
         path: The file, if it exists.
         row: The line of the label file that lists it.

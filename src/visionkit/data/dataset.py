@@ -17,10 +17,11 @@ from typing_extensions import TypeVar
 
 from visionkit.base.text import counted, some_of
 from visionkit.core.samples import Problem, Sample
-from visionkit.core.task import SINGLE_LABEL, Task
+from visionkit.core.task import MULTI_LABEL, SINGLE_LABEL, Task
 from visionkit.data.bit_depth import LazyDecoding
 from visionkit.data.decode import Decoding
 from visionkit.data.duplicates import copy_groups
+from visionkit.data.labelling import labels_in
 from visionkit.data.names import natural_order
 from visionkit.data.pixels import Colour
 from visionkit.data.reader import Loader, read_image
@@ -48,11 +49,12 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
 
     An item is `(picture, target)`. The picture is what `transform` makes of the Pillow image, or else a
     uint8 `H×W×3` array. The target is the index into `classes` (-1 without a label), after
-    `target_transform`.
+    `target_transform`. For tags it is a float32 array with a 0 or 1 for each class (all -1 without a label).
 
     Attributes:
         samples: The pictures, in the order in which they were listed.
         classes: The class names, in output order.
+        multi_label: Whether a picture has any number of tags, rather than one class.
         problems: What was left out so far, and why. `readable()` adds the files that don't decode.
         kept: The names that a decisions file marks as reviewed and right.
         decisions_file: That file, if it was given by name or a browser renamed it.
@@ -78,9 +80,12 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
         origin: str = "the dataset",
     ) -> None:
         self.samples: Sequence[Sample] = list(samples)
-        found = {sample.label for sample in self.samples if sample.label is not None}
+        self.multi_label = any(sample.tags is not None for sample in self.samples)
+        if self.multi_label:
+            self.samples = [sample.tagged() for sample in self.samples]
+        found = labels_in(self.samples)
         self.classes = natural_order(found) if classes is None else list(classes)
-        self._index_of: dict[str | None, int] = {name: index for index, name in enumerate(self.classes)}
+        self._index_of = {name: index for index, name in enumerate(self.classes)}
         if len(self._index_of) < len(self.classes):
             raise DataError(f"classes= names a class twice: {some_of(self.classes, 20)}.")
         if unknown := found.difference(self.classes):
@@ -104,7 +109,8 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
     def __getitem__(self, index: int) -> tuple[Item, Any]:
         image = self.read(index)
         picture: Any = np.array(image) if self.transform is None else self.transform(image)
-        target = self._index_of.get(self.samples[index].label, -1)
+        [label] = self._encoded([self.samples[index]], missing=-1)
+        target: Any = label.astype(np.float32) if label.ndim else int(label)
         return picture, target if self.target_transform is None else self.target_transform(target)
 
     def __iter__(self) -> Iterator[tuple[Item, Any]]:
@@ -124,17 +130,32 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
 
     @property
     def task(self) -> Task:
-        return SINGLE_LABEL
+        return MULTI_LABEL if self.multi_label else SINGLE_LABEL
 
     @property
     def labels(self) -> NDArray[np.int64]:
-        """Each sample's index into `classes`; -1 where it has no label."""
-        return np.array([self._index_of.get(sample.label, -1) for sample in self.samples], np.int64)
+        """Each sample's index into `classes`, or -1 without a label. For tags, `N×classes` of 0 and 1."""
+        return self._encoded(self.samples, missing=0)
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        """Whether each sample has a label. "No tag" is one."""
+        return np.array([sample.labelled for sample in self.samples], bool)
+
+    def _encoded(self, samples: Sequence[Sample], missing: int) -> NDArray[np.int64]:
+        """`missing` fills the row of a picture whose tags are not known."""
+        if not self.multi_label:
+            return np.array([self._index_of.get(each.label or "", -1) for each in samples], np.int64)
+        rows = np.zeros((len(samples), len(self.classes)), np.int64)
+        for row, sample in zip(rows, samples, strict=True):
+            row[:] = 0 if sample.labelled else missing
+            row[[self._index_of[tag] for tag in sample.labels]] = 1
+        return rows
 
     @property
     def class_counts(self) -> dict[str, int]:
         """The number of pictures in each class, in class order."""
-        counts = Counter(sample.label for sample in self.samples)
+        counts = Counter(label for sample in self.samples for label in sample.labels)
         return {name: counts[name] for name in self.classes}
 
     @property
@@ -209,7 +230,7 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
         splits = Counter(sample.split for sample in self.samples)
         problems = Counter(problem.kind for problem in self.problems)
         facts = {
-            "classes": some_of(counts, 10) or "no labels",
+            "tags" if self.multi_label else "classes": some_of(counts, 10) or "no labels",
             "splits": ", ".join(f"{name} {splits[name]:,}" for name in SPLITS if splits[name]),
             "left out": ", ".join(f"{count:,} {kind}" for kind, count in problems.items()),
         }
@@ -226,5 +247,5 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
         for index in range(0, len(self), len(self) // _SHOWN_PICTURES + 1):
             with suppress(ImageError):
                 sample = self.samples[index]
-                pictures.append((self.read(index, (128, 128)), sample.label or sample.name))
+                pictures.append((self.read(index, (128, 128)), sample.caption or sample.name))
         return gallery_html(f"ImageDataset of {counted(len(self), 'picture')}", self._facts(), pictures)

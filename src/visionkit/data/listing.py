@@ -166,8 +166,11 @@ def _entries(format: Provided[LabelFormat], source: LabelSource) -> list[Entry]:
     try:
         entries = list(format.record.read(source))
         for entry in () if format.built_in else entries:
-            if not isinstance(entry.name, str) or not isinstance(entry.label, str | None):
+            texts = (entry.name, "" if entry.label is None else entry.label, *(entry.labels or ()))
+            if not all(isinstance(text, str) for text in texts):
                 raise TypeError(f"names and labels must be text, in {entry}")
+            if entry.labels is not None and (isinstance(entry.labels, str) or entry.label is not None):
+                raise TypeError(f"labels is a tuple of tags, in place of label, in {entry}")
     except Exception as error:
         if format.built_in or isinstance(error, VisionkitError):
             raise
@@ -203,6 +206,7 @@ def _read(format: Provided[LabelFormat], part: Part) -> Listed:
             Sample(
                 path=files[0],
                 label=labels[entry.label] if entry.label else None,
+                tags=None if entry.labels is None else tuple(composed(tag) for tag in entry.labels if tag),
                 name=name,
                 split=part.split
                 if part.split in ("val", "test") and entry.split == "train"

@@ -1,17 +1,18 @@
 """A list of paths or of pictures in memory, as samples."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from visionkit.core.samples import ImageSource, Sample
 from visionkit.data.formats.cells import LABEL_FILES
 from visionkit.data.formats.folders import matches
-from visionkit.data.labelling import one_each
+from visionkit.data.labelling import label_text, one_each
 from visionkit.data.listing import Listed
 from visionkit.data.names import has_picture_suffix
 from visionkit.errors import DataError
@@ -20,7 +21,12 @@ _AS_LISTS = "Give a list of paths or pictures, and their labels as another: open
 
 
 def list_given(
-    pictures: Iterable[ImageSource], labels: Iterable[Any] | None, pattern: str | None, *, any_kind: bool
+    pictures: Iterable[ImageSource],
+    labels: Iterable[Any] | None,
+    pattern: str | None,
+    classes: Sequence[str] | None,
+    *,
+    any_kind: bool,
 ) -> Listed:
     samples = [
         Sample(path=Path(picture).absolute(), label=None, name=Path(picture).as_posix())
@@ -31,12 +37,38 @@ def list_given(
     if not samples:
         raise DataError("The list holds no pictures.")
     if labels is not None:
-        texts = one_each("labels", labels, len(samples))
+        values = _from_matrix(one_each("labels", labels, len(samples)), classes)
     elif pattern is not None:
-        texts = matches("pattern", pattern, [sample.name for sample in samples])
+        values = matches("pattern", pattern, [sample.name for sample in samples])
     else:
         return list(samples)
-    return [replace(sample, label=text) for sample, text in zip(samples, texts, strict=True)]
+    return [
+        replace(sample, tags=tuple(filter(None, map(label_text, value))))
+        if _is_several(value)
+        else replace(sample, label=label_text(value))
+        for sample, value in zip(samples, values, strict=True)
+    ]
+
+
+def _is_several(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | Mapping) and getattr(value, "ndim", 1) > 0
+
+
+def _from_matrix(rows: list[Any], classes: Sequence[str] | None) -> list[Any]:
+    """Rows of 0 and 1 mark columns, which `classes` names. Any other labels stay as they are."""
+    widths = {len(row) if _is_several(row) and hasattr(row, "__getitem__") else 0 for row in rows}
+    if widths == {1} and hasattr(rows[0], "ndim") and classes is None and not isinstance(rows[0][0], str):
+        return [row[0] for row in rows]  # A column of numbers.
+    if len(widths) > 1 or max(widths) < 2 or any(isinstance(value, str) for value in rows[0]):
+        return rows
+    matrix = np.array([np.asarray(row) for row in rows])
+    if not np.isin(matrix, (0, 1)).all():
+        if matrix.dtype.kind == "f":
+            raise DataError("labels= has rows of fractions. Give 0 or 1 for each class, or lists of names.")
+        return rows
+    names = np.array(classes if classes and len(classes) in widths else range(max(widths)))
+    marked = [names[row == 1] for row in matrix]
+    return [row[0] for row in marked] if all(len(row) == 1 for row in marked) else marked
 
 
 def _given_pictures(pictures: Any, *, any_kind: bool) -> Iterator[ImageSource]:

@@ -16,7 +16,17 @@ from visionkit.core.label_format import LabelSource
 from visionkit.core.samples import ImageSource, Problem, Sample
 from visionkit.data.dataset import ImageDataset, Item
 from visionkit.data.decisions import decided
-from visionkit.data.labelling import Groups, Names, grouped, mention_lookalikes, name_table, renamed, respelled, settled
+from visionkit.data.labelling import (
+    Groups,
+    Names,
+    grouped,
+    labels_in,
+    mention_lookalikes,
+    name_table,
+    renamed,
+    respelled,
+    settled,
+)
 from visionkit.data.listing import LAYOUTS, READING_OPTIONS, Listing, list_source, located
 from visionkit.data.lists import list_given
 from visionkit.data.names import composed, natural_order
@@ -65,7 +75,7 @@ def open_dataset(
         sheet: The sheet of a workbook.
         pattern: A regular expression whose first group takes the label from each file's name.
         characters: How many characters each line gives in the `display-digits` format; five unless given.
-        labels: One label for each picture, when `source` is a list.
+        labels: One label, or one list of tags, for each picture, when `source` is a list.
         classes: The class names in output order. Natural order unless given.
         names: Names for the labels: `{0: "other", 1: "balcony"}`, or a list for labels counted from 0.
         group: What stays in one split: a column, a regular expression whose first group is taken
@@ -98,7 +108,9 @@ def open_dataset(
     if origin is None:
         if format is not None:
             raise SettingsError("format= goes with a folder or file, not with a list of pictures.")
-        listed = list_given(cast("Iterable[ImageSource]", source), labels, pattern, any_kind=loader is not None)
+        listed = list_given(
+            cast("Iterable[ImageSource]", source), labels, pattern, classes, any_kind=loader is not None
+        )
         _require_used(options, Listing(listed, "a list of pictures", frozenset({"pattern"} if labels is None else ())))
     elif labels is not None:
         raise SettingsError("labels= goes with a list of pictures, in the same order, not with a folder or file.")
@@ -162,7 +174,7 @@ def listed_inputs(
 
 
 def require_trainable(dataset: ImageDataset[Any]) -> None:
-    """Raise a DataError unless at least two classes have pictures, and a layout's training split has them all."""
+    """Raise a DataError unless some pictures' labels differ, and a layout's training split has them all."""
     if {sample.split for sample in dataset.samples} == {"val", "test"}:
         raise DataError(f"{dataset.origin} has only the val and test splits. Add a train split, or open one of them.")
     present = [name for name, count in dataset.class_counts.items() if count]
@@ -172,8 +184,10 @@ def require_trainable(dataset: ImageDataset[Any]) -> None:
             f"The training split of {dataset.origin} has no pictures of {absent}. Its classes are "
             f"{some_of(map(repr, present), 12)}. Spell the classes alike in every split, or add training pictures."
         )
-    if len(present) > 1:
+    if len({sample.labels for sample in dataset.samples if sample.labelled}) > 1:
         return
+    if present and dataset.multi_label:
+        raise DataError(f"Every picture of {dataset.origin} has the same tags, {some_of(present)}. Add others.")
     if present:
         found = f"only one class, {present[0]!r}, in {counted(len(dataset), 'picture')}"
     else:
@@ -211,7 +225,7 @@ def _class_order(samples: list[Sample], classes: Sequence[str] | None, names: di
     if classes is not None:
         wanted = [composed(str(name)) for name in classes]
         return wanted if set(wanted) <= set(names.values()) else [names.get(name, name) for name in wanted]
-    found = {sample.label for sample in samples if sample.label is not None}
+    found = labels_in(samples)
     return [name for name in dict.fromkeys([*names.values(), *natural_order(found)]) if name in found]
 
 

@@ -113,13 +113,13 @@ def digest_all(dataset: Readable) -> tuple[list[str], list[Stamp | None], dict[i
 def _problems(dataset: Readable, digests: list[str], failures: dict[int, str]) -> dict[int, Problem]:
     labels_of = defaultdict(set)
     for sample, digest in zip(dataset.samples, digests, strict=True):
-        if sample.label is not None:
-            labels_of[digest].add(sample.label)
+        if sample.caption is not None:
+            labels_of[digest].add(sample.caption)
     problems = {}
     for position, (sample, digest) in enumerate(zip(dataset.samples, digests, strict=True)):
         if position in failures:
             kind, reason = "unreadable", failures[position]
-        elif sample.label is None and labels_of:
+        elif not sample.labelled and labels_of:
             kind, reason = "unlabelled", "It has no label."
         elif len(labels_of.get(digest, ())) > 1:
             kind, reason = ("conflict", f"The same picture is labelled {' and '.join(sorted(labels_of[digest]))}.")
