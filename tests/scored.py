@@ -3,6 +3,7 @@
 import numpy as np
 
 from visionkit import Epoch, Evaluation, History
+from visionkit.core.cautions import Caution
 
 HISTORY = History(
     epochs=tuple(
@@ -22,7 +23,7 @@ HISTORY = History(
 )
 
 
-def evaluation_of(classes, **rest):
+def evaluation_of(classes, caveat="", **rest):
     """Five pictures of each class, about two thirds of them right."""
     rng = np.random.default_rng(0)
     truth = np.arange(5 * len(classes)) % len(classes)
@@ -30,4 +31,5 @@ def evaluation_of(classes, **rest):
     weights[np.arange(len(truth)), truth] += rng.choice([0, 1, 3], len(truth))
     probabilities = weights / weights.sum(axis=1, keepdims=True)
     names = [f"{index}.jpg" for index in range(len(truth))]
+    rest.setdefault("cautions", [Caution("overlap", caveat)] if caveat else [])
     return Evaluation(classes=classes, truth=truth, probabilities=probabilities, names=names, **rest)

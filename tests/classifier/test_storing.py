@@ -190,7 +190,7 @@ def test_of_very_many_held_out_scores_a_sample_is_saved(frozen_model, tmp_path, 
     monkeypatch.setattr(stored, "_MOST_PROBABILITIES", 20)
     validation = vk.load(frozen_model.save(tmp_path)).validation
     assert validation.count == 10
-    assert f"sample of {frozen_model.validation.count} pictures" in validation.caveat
+    assert f"sample of {frozen_model.validation.count} pictures" in validation.note
 
 
 def test_a_finished_run_that_is_resumed_has_its_scores(photos, weights, tmp_path):

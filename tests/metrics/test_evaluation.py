@@ -8,6 +8,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from visionkit import Epoch, Evaluation, History, VisionkitError
+from visionkit.core.cautions import Caution
 
 
 def scored(truth, probabilities, classes=None, **rest):
@@ -85,7 +86,13 @@ def test_ties_and_certain_mistakes():
 
 def test_text_names_what_the_score_does_not_cover():
     classes = ["猫\x1b[2J\nforged", "dog", "fox"]
-    e = scored([0, 1], [[0.9, 0.1, 0], [0.6, 0.4, 0]], classes, caveat="Seen before.", left_out=[("x.jpg", "empty")])
+    e = scored(
+        [0, 1],
+        [[0.9, 0.1, 0], [0.6, 0.4, 0]],
+        classes,
+        cautions=[Caution("overlap", "Seen before.")],
+        left_out=[("x.jpg", "empty")],
+    )
     for expected in ["50.0% on 2 pictures", "Seen before.", "here: fox", "x.jpg: empty", r"猫\x1b[2J\nforged"]:
         assert expected in str(e)
     assert "Seen before." in repr(e)

@@ -14,6 +14,7 @@ from visionkit.base.text import some_of
 from visionkit.classifier.predictor import Predictor
 from visionkit.classifier.reporting import write_model_report
 from visionkit.classifier.seen import seen_caveat
+from visionkit.core.cautions import Caution
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.opening import open_dataset
 from visionkit.errors import DataError
@@ -64,13 +65,14 @@ def evaluate(model: Predictor, seen: Weights, data: ImageDataset[Any] | StrPath,
         else:
             scored.append(at)
     dataset = dataset.subset(scored)
+    overlap = seen_caveat(seen, model.preparer.as_read(dataset))
     evaluation = Evaluation(
         classes=model.classes,
         truth=truth[scored],
         probabilities=np.array([list(answers[at].probabilities.values()) for at in scored]),
         names=[sample.name for sample in dataset.samples],
         left_out=left_out,
-        caveat=seen_caveat(seen, model.preparer.as_read(dataset)),
+        cautions=[Caution("overlap", overlap)] if overlap else [],
     )
     if report is not None:
         write_model_report(Path(report), model, evaluation, dataset)

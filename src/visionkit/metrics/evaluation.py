@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from visionkit.core.cautions import Caution, as_text
 from visionkit.errors import DataError, ModelError, SettingsError
 from visionkit.metrics.records import ClassScore, Confusion, Coverage, WrongAnswer
 from visionkit.metrics.terminal import describe
@@ -31,7 +32,8 @@ class Evaluation:
         probabilities: `N×C`; each row sums to 1.
         names: The name of each picture.
         left_out: `(name, reason)` for each picture that could not be scored.
-        caveat: Why the score may flatter the model. It is shown wherever the score is.
+        cautions: Reasons to doubt the score; empty where all is well. They are shown wherever the score is.
+        note: How the pictures were used, and what the score covers.
     """
 
     classes: Sequence[str]
@@ -39,7 +41,8 @@ class Evaluation:
     probabilities: Floats
     names: Sequence[str]
     left_out: Sequence[tuple[str, str]] = ()
-    caveat: str = ""
+    cautions: Sequence[Caution] = ()
+    note: str = ""
 
     def __post_init__(self) -> None:
         if not self.count:
@@ -54,6 +57,11 @@ class Evaluation:
             raise SettingsError(f"truth must hold class indices from 0 to {len(self.classes) - 1}.")
         if not np.isfinite(self.probabilities).all():
             raise ModelError("The model gave probabilities that are not numbers. Train it again.")
+
+    @property
+    def caveat(self) -> str:
+        """The cautions as one text."""
+        return as_text(self.cautions)
 
     @property
     def count(self) -> int:
@@ -186,7 +194,9 @@ class Evaluation:
             "format_version": FORMAT_VERSION,
             "accuracy": self.accuracy,
             "count": self.count,
+            "cautions": [asdict(caution) for caution in self.cautions],
             "caveat": self.caveat,
+            "note": self.note,
             "interval": list(self.interval),
             "balanced_accuracy": self.balanced_accuracy,
             "top_k": {str(k): self.top_k(k) for k in (2, 3, 5) if k < len(self.classes)},

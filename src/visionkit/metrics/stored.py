@@ -1,34 +1,40 @@
 """An evaluation as arrays for a model's folder, with no picture's name in them."""
 
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from visionkit.core.cautions import Caution
 from visionkit.metrics.evaluation import Evaluation
 
 _MOST_PROBABILITIES = 2_000_000  # 16 MB, which every `load` reads.
 
 
 def to_arrays(evaluation: Evaluation) -> dict[str, NDArray[Any]]:
-    kept, caveat = np.arange(evaluation.count), evaluation.caveat
+    kept, note = np.arange(evaluation.count), evaluation.note
     if evaluation.probabilities.size > _MOST_PROBABILITIES:
         count = _MOST_PROBABILITIES // len(evaluation.classes)
         kept = np.sort(np.random.default_rng(0).choice(kept, count, replace=False))
-        caveat += f" This is a random sample of {evaluation.count:,} pictures, which scored {evaluation.accuracy:.1%}."
+        note += f" This is a random sample of {evaluation.count:,} pictures, which scored {evaluation.accuracy:.1%}."
+    remarks = {"note": note.lstrip(), "cautions": [asdict(caution) for caution in evaluation.cautions]}
     return {
         "truth": evaluation.truth[kept],
         "probabilities": np.ascontiguousarray(evaluation.probabilities[kept]),
-        "caveat": np.frombuffer(caveat.lstrip().encode(errors="backslashreplace"), np.uint8),
+        "remarks": np.frombuffer(json.dumps(remarks).encode(), np.uint8),
     }
 
 
 def from_arrays(arrays: Mapping[str, NDArray[Any]], classes: Sequence[str]) -> Evaluation:
+    remarks = json.loads(arrays["remarks"].tobytes())
     return Evaluation(
         classes=classes,
         truth=arrays["truth"],
         probabilities=arrays["probabilities"],
         names=[f"picture {number}" for number in range(len(arrays["truth"]))],
-        caveat=arrays["caveat"].tobytes().decode(),
+        cautions=[Caution(**caution) for caution in remarks["cautions"]],
+        note=remarks["note"],
     )

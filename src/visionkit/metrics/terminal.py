@@ -27,7 +27,8 @@ def _summary(scores: Record) -> list[str]:
     lines = [
         f"Accuracy {scores['accuracy']:.1%} on {counted(scores['count'], 'picture')} "
         f"(95% interval {low:.1%} to {high:.1%})",
-        scores["caveat"],
+        *(f"Caution: {caution['message']}" for caution in scores["cautions"]),
+        scores["note"],
         f"Balanced accuracy {scores['balanced_accuracy']:.1%}{top}, loss {scores['loss']:.3f}, "
         f"calibration error {scores['calibration_error']:.3f}",
     ]

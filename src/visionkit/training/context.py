@@ -1,6 +1,7 @@
 """One call of `fit`: its settings, its pictures, its processes and its clock."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -17,6 +18,7 @@ from visionkit.classifier.folder import write_folder
 from visionkit.classifier.model import Classifier
 from visionkit.classifier.scoring import labels_among
 from visionkit.classifier.seen import recognised, record_seen
+from visionkit.core.cautions import Caution
 from visionkit.core.samples import Problem
 from visionkit.core.task import Task
 from visionkit.data.dataset import ImageDataset
@@ -138,10 +140,16 @@ class FitContext:
         return labels_among(self.classes, pictures.dataset)
 
     def result(
-        self, model: Classifier, fitted: DecodedImages, held: DecodedImages, logits: NDArray[Any], how: str
+        self,
+        model: Classifier,
+        fitted: DecodedImages,
+        held: DecodedImages,
+        logits: NDArray[Any],
+        how: str,
+        cautions: Sequence[Caution] = (),
     ) -> FitResult:
         """Like `scored`, for a head on frozen features. With no epochs, `keep_checkpoints` keeps the heads."""
-        result = self.scored(model, fitted, held, logits, how)
+        result = self.scored(model, fitted, held, logits, how, cautions)
         self._heads += 1
         if (kept := self.settings.keep_checkpoints) and self.checkpoints and self.processes.is_rank_zero:
             write_folder(self.checkpoints / f"head-{self._heads}", result.model.card, result.model.parts)
@@ -149,10 +157,18 @@ class FitContext:
         return result
 
     def scored(
-        self, model: Classifier, fitted: DecodedImages, held: DecodedImages, logits: NDArray[Any], how: str
+        self,
+        model: Classifier,
+        fitted: DecodedImages,
+        held: DecodedImages,
+        logits: NDArray[Any],
+        how: str,
+        cautions: Sequence[Caution] = (),
     ) -> FitResult:
         """Give a model the scores of its held-out `logits`. `how` says what those pictures were used for."""
-        copied = f" {self.overlap:,} of them have a copy among the training pictures." if self.overlap else ""
+        if self.overlap:
+            copied = f"{self.overlap:,} of them have a copy among the training pictures, so the score is too high."
+            cautions = [*cautions, Caution("overlap", f"Some validation pictures are not new: {copied}")]
         validation = None
         if len(held):
             validation = Evaluation(
@@ -161,7 +177,8 @@ class FitContext:
                 probabilities=self.task.probabilities(logits / model.card.temperature),
                 names=[sample.name for sample in held.dataset.samples],
                 left_out=[(each.name, each.reason) for each in self.val.problems] if self.val else [],
-                caveat=how + copied,
+                cautions=list(cautions),
+                note=how,
             )
         return FitResult(replace(model, validation=validation, seen=self.seen(fitted, held)), held)
 
