@@ -173,8 +173,15 @@ def test_a_datasets_own_settings_are_obeyed_everywhere(change, option, frozen_mo
     frozen_model.export(tmp_path / "model.onnx", check_on=told)
 
 
-def test_a_models_loader_reads_pictures_in_memory_unless_it_takes_only_paths(frozen_model, photos):
+def test_a_models_loader_gets_what_it_got_in_training(frozen_model, photos, tmp_path):
     picture = vk.load_image(photos / "cat/0.jpg")
     expected = frozen_model.embed(picture)
-    assert replace(frozen_model, loader=inverted).embed(inverted(picture)) == pytest.approx(expected)
     assert replace(frozen_model, loader=Image.open).embed(picture) == pytest.approx(expected)
+    data = drawn.dataset(size=(16, 16))
+    data.loader = inverted
+    vk.Trainer(weights=None, steps=1).fit(data).save(tmp_path)
+    assert vk.load(tmp_path, loader=inverted).embed(picture) == pytest.approx(
+        vk.load(tmp_path, loader=lambda same: same).embed(inverted(picture))
+    )
+    refusing = vk.load(tmp_path, loader=lambda picture: picture.convert("no such mode"))
+    assert "the loader failed" in refusing.predict(picture)[0].error

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from visionkit.base.text import some_of
 from visionkit.base.threads import map_in_threads
 from visionkit.classifier.inputs import Input
 from visionkit.classifier.predictor import Predictor
 from visionkit.core.samples import ImageSource
 from visionkit.errors import SettingsError
+from visionkit.metrics.evaluation import class_index
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,15 +50,17 @@ class Explanation:
 def explain(model: Predictor, picture: ImageSource | Input, label: str | None, cells: int) -> Explanation:
     if not 3 <= cells <= 32:
         raise SettingsError(f"cells must be from 3 to 32, not {cells}.")
-    if label is not None and label not in model.classes:
-        raise SettingsError(f"The model has no class {label!r}. It has {some_of(model.classes, 12)}.")
     image, preset, runtime = model.preparer.read(picture), model.card.preset, model.runtime
     prepared = model.preparer.prepare(image)
-    index = model.classes.index(label) if label else int(model.card.task.decide(runtime(prepared[None])["logits"])[0])
+    if label is None:
+        probabilities, _ = model.calibrated(runtime(prepared[None]))
+        index = int((model.card.answers(probabilities) + probabilities).argmax())
+    else:
+        index = class_index(label, model.classes)
 
     def evidence(batch: NDArray[Any]) -> NDArray[Any]:
         logits = runtime(batch if preset else batch.transpose(0, 3, 1, 2).copy())["logits"]
-        return np.asarray(logits[:, index] - logits.mean(axis=1))
+        return model.card.task.evidence(logits, index)
 
     heat = _occlusion_heat(prepared if preset else prepared.transpose(1, 2, 0), evidence, cells)
     if preset and preset.fit in ("crop", "pad"):

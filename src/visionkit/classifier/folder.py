@@ -19,11 +19,12 @@ from visionkit.base import outputs
 from visionkit.base.files import PARTIAL_SUFFIX, write_file
 from visionkit.base.text import some_of
 from visionkit.classifier.card import Card
+from visionkit.core.task import SINGLE_LABEL
 from visionkit.errors import ModelError, StorageError
 from visionkit.pages.report import TRAINING_REPORT
 from visionkit.runtime.onnx_model import Weights
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD_FILE = "visionkit.json"
 RUN_FILE = "run.json"
 REPORT_FILE = "report.html"
@@ -55,12 +56,18 @@ def write_folder(folder: Path, card: Card, parts: Parts) -> None:
         content = part if isinstance(part, bytes) else safetensors.numpy.save(dict(part))
         names[role] = f"{role}-{zlib.crc32(content):08x}.{'onnx' if part is content else 'safetensors'}"
         write_file(folder / names[role], content)
-    description = {"format_version": FORMAT_VERSION, "files": names} | card.to_dict()
+    description = {"format_version": _least_format(card, parts), "files": names} | card.to_dict()
     write_file(folder / CARD_FILE, json.dumps(description, indent=1))
     for path in folder.iterdir():
         if path.name not in names.values() and _is_ours(path):
             with suppress(OSError):
                 path.unlink()
+
+
+def _least_format(card: Card, parts: Parts) -> int:
+    """A reader of format 1 must refuse a model that it would answer differently with."""
+    softens = "held_out" in set(parts.get("familiarity", {}))
+    return 2 if card.task is not SINGLE_LABEL or card.thresholds or card.loader_takes_pictures or softens else 1
 
 
 def remove_report(folder: Path) -> None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -127,16 +126,14 @@ class Preparer:
     def _loader(self, dataset: ImageDataset[Any] | None) -> Loader | None:
         if dataset is not None and dataset.loader:
             return dataset.loader
-        return self.loader and partial(_load_if_accepted, self.loader)
+        if self.loader is None or self.card.loader_takes_pictures:
+            return self.loader
+        return partial(_load_if_path, self.loader)
 
 
-def _load_if_accepted(loader: Loader, source: ImageSource) -> ImageSource:
-    """A model's loader may take paths only. A picture in memory is then one that has been loaded already."""
-    if isinstance(source, str):
-        return loader(source)
-    with suppress(Exception):
-        return loader(source)
-    return source
+def _load_if_path(loader: Loader, source: ImageSource) -> ImageSource:
+    """For a loader that training gave only paths, a picture in memory is one that has been loaded already."""
+    return loader(source) if isinstance(source, str) else source
 
 
 def transformed(

@@ -92,7 +92,8 @@ class Classifier(Predictor):
 
     @property
     def parts(self) -> Parts:
-        familiarity = vars(self.familiarity) if self.familiarity else {}
+        fields = vars(self.familiarity) if self.familiarity else {}
+        familiarity = {name: array for name, array in fields.items() if array is not None}
         validation = to_arrays(self.validation) if self.validation else {}
         parts = {
             "spare": self.training_weights,
@@ -133,9 +134,10 @@ def open_folder(
     folder: Path, *, transform: Callable[[Image.Image], Any] | None = None, loader: Loader | None = None
 ) -> Classifier:
     card, parts = read_folder(folder, {"spare", "seen", "familiarity", "validation"})
+    scores = parts.get("validation")
     try:
         familiarity = Familiarity(**parts["familiarity"]) if "familiarity" in parts else None
-        validation = from_arrays(parts["validation"], card.classes) if "validation" in parts else None
+        validation = from_arrays(scores, card.classes, card.task, card.thresholds) if scores else None
     except (TypeError, KeyError, ValueError) as error:
         raise ModelError(f"The model in {folder} is damaged: {error}.") from error
     return Classifier(
@@ -147,4 +149,5 @@ def open_folder(
         validation=validation,
         transform=transform,
         loader=loader,
+        folder=folder,
     )

@@ -1,9 +1,10 @@
 """The part of a classifier that answers. Scoring, explaining and exporting are built on it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, compress, islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from visionkit.base.threads import chunks, core_count, map_in_threads
 from visionkit.classifier.card import Card
 from visionkit.classifier.inputs import Input, Preparer, Sources, inputs_of
 from visionkit.classifier.predictions import Prediction, Predictions
+from visionkit.classifier.shift import Quantiles, softening
 from visionkit.core.samples import ImageSource
 from visionkit.data.reader import Loader
 from visionkit.errors import ImageError, ModelError, SettingsError
@@ -37,6 +39,8 @@ class Predictor:
     familiarity: Familiarity | None = None
     transform: Callable[[Image.Image], Any] | None = None
     loader: Loader | None = None
+    folder: Path | None = None
+    """Where it was loaded from."""
 
     @property
     def classes(self) -> list[str]:
@@ -55,7 +59,11 @@ class Predictor:
             sources: A picture, a folder, a file that lists pictures, a dataset, or several of these. A picture
                 is a path, a file's bytes, a Pillow image, an array or a tensor.
         """
-        return Predictions(self.predict_stream(list(inputs_of(sources))), self.classes)
+        return self.gathered(self.predict_stream(list(inputs_of(sources))))
+
+    def gathered(self, predictions: Iterable[Prediction]) -> Predictions:
+        """Answers from `predict_stream` as `predict` returns them, with their `cautions`."""
+        return Predictions(predictions, self.classes, self.held_out_distances, self.card.tag_separator)
 
     def predict_stream(self, sources: Sources) -> Iterator[Prediction]:
         """Like `predict`, but yields answers as they come, and holds only a few at a time."""
@@ -78,8 +86,23 @@ class Predictor:
             raise SettingsError(f"A picture {image.width} pixels wide can't hold {characters} characters.")
         edges = [round(cell * image.width / characters) for cell in range(characters + 1)]
         cells = [image.crop((edges[at], 0, edges[at + 1], image.height)) for at in range(characters)]
-        logits = self.runtime(np.stack([self.preparer.prepare(cell) for cell in cells]))["logits"]
-        return "".join(self.card.classes[index] for index in self.card.task.decide(logits))
+        probabilities, _ = self.calibrated(self.runtime(np.stack([self.preparer.prepare(cell) for cell in cells])))
+        return "".join(self.card.classes[index] for index in np.nonzero(self.card.answers(probabilities))[1])
+
+    def calibrated(self, outputs: Mapping[str, NDArray[Any]]) -> tuple[NDArray[np.float64], NDArray[Any] | None]:
+        """The probabilities and the unfamiliarity that follow from the network's outputs."""
+        if outputs["logits"].shape[1] != len(self.card.classes):
+            raise ModelError("The model is damaged: it doesn't have one output for each class name.")
+        logits = outputs["logits"] / self.card.temperature
+        distances = self.familiarity.unfamiliarity(outputs["features"]) if self.familiarity else None
+        if distances is not None and self.held_out_distances is not None:
+            onset, slope = softening(self.held_out_distances)
+            logits = self.card.task.softened(logits, 1 + slope * np.maximum(distances[:, None] - onset, 0))
+        return self.card.task.probabilities(logits), distances
+
+    @property
+    def held_out_distances(self) -> Quantiles | None:
+        return getattr(self.familiarity, "held_out", None)
 
     @cached_property
     def preparer(self) -> Preparer:
@@ -116,20 +139,16 @@ class Predictor:
             except ImageError as error:
                 answers[at] = Prediction(path=each.path, name=each.name, origin=each.origin, error=str(error))
         if prepared:
-            outputs = runtime(np.stack(list(prepared.values())))
-            if outputs["logits"].shape[1] != len(self.card.classes):
-                raise ModelError("The model is damaged: it doesn't have one output for each class name.")
-            probabilities = self.card.task.probabilities(outputs["logits"] / self.card.temperature)
-            decided = self.card.task.decide(outputs["logits"])
-            distances = self.familiarity.unfamiliarity(outputs["features"]) if self.familiarity else None
+            probabilities, distances = self.calibrated(runtime(np.stack(list(prepared.values()))))
+            task, given = self.card.task, self.card.answers(probabilities)
+            confidence = task.confidence(probabilities, given)
             for row, at in enumerate(prepared):
-                best = int(decided[row])
                 answers[at] = Prediction(
                     path=batch[at].path,
                     name=batch[at].name,
                     origin=batch[at].origin,
-                    label=self.card.classes[best],
-                    probability=float(probabilities[row, best]),
+                    **task.named(list(compress(self.card.classes, given[row]))),
+                    probability=float(confidence[row]),
                     probabilities=dict(zip(self.card.classes, probabilities[row].tolist(), strict=True)),
                     unfamiliar=None if distances is None else bool(distances[row] > 1),
                     unfamiliarity=None if distances is None else float(distances[row]),

@@ -15,6 +15,7 @@ from visionkit.classifier.predictor import Predictor
 from visionkit.classifier.reporting import write_model_report
 from visionkit.classifier.seen import seen_caveat
 from visionkit.core.cautions import Caution
+from visionkit.core.task import Task
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.opening import open_dataset
 from visionkit.errors import DataError
@@ -34,15 +35,16 @@ def as_dataset(data: ImageDataset[Any] | StrPath) -> ImageDataset[Any]:
     return data
 
 
-def labels_among(classes: list[str], dataset: ImageDataset[Any]) -> NDArray[np.int64]:
-    """Each sample's class as an index into `classes`, matched by name; -1 where it has none."""
-    index_of: dict[str | None, int] = {None: -1} | {name: index for index, name in enumerate(classes)}
+def labels_among(classes: list[str], dataset: ImageDataset[Any], task: Task | None = None) -> NDArray[np.int64]:
+    """`dataset.labels` for these classes, matched by name, in the form of `task` or of the dataset's own."""
+    index_of = {name: index for index, name in enumerate(classes)}
     if unknown := [name for name, count in dataset.class_counts.items() if count and name not in index_of]:
         raise DataError(
             f"{dataset.origin} has classes that the model lacks: {some_of(map(repr, unknown))}. The model's are "
             f"{some_of(map(repr, classes), 12)}. Rename them with --names (names=), or leave them out."
         )
-    return np.array([index_of[sample.label] for sample in dataset.samples], np.int64)
+    indices = [[index_of[label] for label in sample.labels] for sample in dataset.samples]
+    return (task or dataset.task).encode(indices, len(classes))
 
 
 def evaluate(model: Predictor, seen: Weights, data: ImageDataset[Any] | StrPath, report: StrPath | None) -> Evaluation:
@@ -50,17 +52,17 @@ def evaluate(model: Predictor, seen: Weights, data: ImageDataset[Any] | StrPath,
         require_free(report, EVALUATION_REPORT)
     dataset = as_dataset(data)
     if len(splits := dataset.splits) > 1:
-        labelled = [name for name in splits if any(splits[name].class_counts.values())] or list(splits)
+        labelled = [name for name in splits if splits[name].labelled.any()] or list(splits)
         say(f"Scoring the {labelled[-1]} split of {dataset.origin}.")
         dataset = splits[labelled[-1]]
-    truth = labels_among(model.classes, dataset)
-    if not (truth >= 0).any():
+    truth, has_label = labels_among(model.classes, dataset, model.card.task), dataset.labelled
+    if not has_label.any():
         raise DataError(f"{dataset.origin} has no labels to score against. Use predict for it.")
     answers = model.predict(dataset)
     left_out = [(problem.name, problem.reason) for problem in dataset.problems]
     scored = []
     for at, answer in enumerate(answers):
-        if answer.error or truth[at] < 0:
+        if answer.error or not has_label[at]:
             left_out.append((answer.name, answer.error or "It has no label."))
         else:
             scored.append(at)
@@ -72,7 +74,9 @@ def evaluate(model: Predictor, seen: Weights, data: ImageDataset[Any] | StrPath,
         probabilities=np.array([list(answers[at].probabilities.values()) for at in scored]),
         names=[sample.name for sample in dataset.samples],
         left_out=left_out,
-        cautions=[Caution("overlap", overlap)] if overlap else [],
+        cautions=[Caution("overlap", overlap)] * bool(overlap) + answers.cautions,
+        task=model.card.task,
+        thresholds=model.card.thresholds,
     )
     if report is not None:
         write_model_report(Path(report), model, evaluation, dataset)

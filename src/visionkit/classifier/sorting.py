@@ -14,13 +14,15 @@ from visionkit.data.class_folders import folder_names
 from visionkit.data.names import split_named
 from visionkit.errors import StorageError
 
-UNFAMILIAR = "_unfamiliar"
+UNFAMILIAR, UNTAGGED = "_unfamiliar", "_untagged"
 
 
 @lru_cache(maxsize=8)
 def class_folders(classes: tuple[str, ...]) -> dict[str, str]:
     """Spelt as the file system takes them, also in a locale that lacks their letters."""
-    return {name: os.fsdecode(folder.encode()) for name, folder in folder_names(classes, [UNFAMILIAR]).items()}
+    return {
+        name: os.fsdecode(folder.encode()) for name, folder in folder_names(classes, [UNFAMILIAR, UNTAGGED]).items()
+    }
 
 
 def require_apart(target: StrPath, pictures_folder: Path, origin: Path | None, classes: Collection[str]) -> None:

@@ -63,13 +63,14 @@ def command(
             raise click.ClickException(printable(f"No picture could be read. {errors[0]}"))
 
     classes = classifier.classes if probabilities else []
+    separator = classifier.card.tag_separator
     predictions = list(answers()) if table and submission else answers()
     if table:
-        write_table(table, TABLE, table_rows(predictions, classes))
+        write_table(table, TABLE, table_rows(predictions, classes, separator))
     if submission:
-        write_table(submission, SUBMISSION, submission_rows(predictions, ("Image", "Class"), classes))
+        write_table(submission, SUBMISSION, submission_rows(predictions, ("Image", "Class"), classes, separator))
     if not (table or submission):
-        for line in csv_lines(table_rows(predictions, classes)):
+        for line in csv_lines(table_rows(predictions, classes, separator)):
             click.echo(printable(line.removesuffix("\r\n")))
     if errors:
         say(f"{counted(len(errors), 'picture')} couldn't be read. The first: {errors[0]}")

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 _TEMPERATURES = (0.01, 100.0)
 _MOST_LOGITS = 400_000
+# The thresholds that are tried for a tag. With four pictures, going from 0.5 to 0.05 must gain 0.1 of F1.
+_LOG_ODDS = np.linspace(-6, 4, 51)
+_BLUR, _PRICE = 0.25, 0.06
 
 
 def softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
@@ -33,3 +36,20 @@ def fit_temperature(logits: NDArray[Any], labels: NDArray[Any]) -> float:
         too_sure = (softmax(logits / middle) * logits).sum(axis=1).mean() > aim
         low, high = (middle, high) if too_sure else (low, middle)
     return float((low * high) ** 0.5)
+
+
+def sigmoid(logits: NDArray[Any]) -> NDArray[np.float64]:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
+
+
+def fit_threshold(probabilities: NDArray[Any], present: NDArray[Any]) -> float:
+    """The probability from which one tag is best given, by its F1 on held-out pictures.
+
+    Each picture counts by degrees, so that no single one sets the threshold. Leaving 0.5 has a price, which
+    falls as the tag has more pictures to justify it.
+    """
+    probabilities = probabilities.clip(1e-9, 1 - 1e-9)
+    given = sigmoid((np.log(probabilities / (1 - probabilities)) - _LOG_ODDS[:, None]) / _BLUR)
+    count = present.sum()
+    f1 = 2 * (given * present).sum(axis=1) / (given.sum(axis=1) + count + 1e-9)
+    return round(float(sigmoid(_LOG_ODDS)[(f1 - _PRICE * _LOG_ODDS**2 / (count + 1)).argmax()]), 4)

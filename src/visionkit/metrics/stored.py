@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from visionkit.core.cautions import Caution
+from visionkit.core.task import Task
 from visionkit.metrics.evaluation import Evaluation
 
 _MOST_PROBABILITIES = 2_000_000  # 16 MB, which every `load` reads.
@@ -19,8 +20,12 @@ def to_arrays(evaluation: Evaluation) -> dict[str, NDArray[Any]]:
     if evaluation.probabilities.size > _MOST_PROBABILITIES:
         count = _MOST_PROBABILITIES // len(evaluation.classes)
         kept = np.sort(np.random.default_rng(0).choice(kept, count, replace=False))
-        note += f" This is a random sample of {evaluation.count:,} pictures, which scored {evaluation.accuracy:.1%}."
-    remarks = {"note": note.lstrip(), "cautions": [asdict(caution) for caution in evaluation.cautions]}
+        note += f" This is a random sample of {evaluation.count:,} pictures, which scored {evaluation.score:.1%}."
+    remarks = {
+        "note": note.lstrip(),
+        "measured": evaluation.measured,
+        "cautions": [asdict(caution) for caution in evaluation.cautions],
+    }
     return {
         "truth": evaluation.truth[kept],
         "probabilities": np.ascontiguousarray(evaluation.probabilities[kept]),
@@ -28,7 +33,9 @@ def to_arrays(evaluation: Evaluation) -> dict[str, NDArray[Any]]:
     }
 
 
-def from_arrays(arrays: Mapping[str, NDArray[Any]], classes: Sequence[str]) -> Evaluation:
+def from_arrays(
+    arrays: Mapping[str, NDArray[Any]], classes: Sequence[str], task: Task, thresholds: Mapping[str, float]
+) -> Evaluation:
     remarks = json.loads(arrays["remarks"].tobytes())
     return Evaluation(
         classes=classes,
@@ -37,4 +44,7 @@ def from_arrays(arrays: Mapping[str, NDArray[Any]], classes: Sequence[str]) -> E
         names=[f"picture {number}" for number in range(len(arrays["truth"]))],
         cautions=[Caution(**caution) for caution in remarks["cautions"]],
         note=remarks["note"],
+        measured=remarks["measured"],
+        task=task,
+        thresholds=thresholds,
     )

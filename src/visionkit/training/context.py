@@ -1,6 +1,7 @@
 """One call of `fit`: its settings, its pictures, its processes and its clock."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from visionkit.base.process_group import ProcessGroup
 from visionkit.base.progress import say
 from visionkit.base.text import counted, some_of
+from visionkit.classifier.card import Card
 from visionkit.classifier.folder import write_folder
 from visionkit.classifier.model import Classifier
 from visionkit.classifier.scoring import labels_among
@@ -41,6 +43,8 @@ _MOST_HELD_OUT_OF = 5
 _CLOSE_ENOUGH = 0.9
 # One wrong label must not decide between two models.
 _WORST_LOSS = -np.log(1e-4)
+# Nor must a class of which only a picture or two were held out.
+_IMAGINED_TIES = 3
 
 
 @dataclass(frozen=True)
@@ -52,18 +56,25 @@ class FitResult:
 
     @property
     def error(self) -> float:
-        return 1 - self.model.validation.accuracy if self.model.validation else 0.0
+        return 1 - self.model.validation.score if self.model.validation else 0.0
 
     def beats(self, other: "FitResult") -> bool:
-        """Whether this has the lower loss on the pictures that both held out."""
+        """Whether this has the lower loss on the pictures that both held out, with each class counting alike."""
         ours, theirs = self._losses(), other._losses()
-        return sum(ours[digest] - theirs[digest] for digest in ours if digest in theirs) < 0
+        gains = defaultdict(list)
+        for digest in filter(theirs.__contains__, ours):
+            stratum, loss = ours[digest]
+            gains[stratum].append(theirs[digest][1] - loss)
+        return sum(sum(each) / (len(each) + _IMAGINED_TIES) for each in gains.values()) > 0
 
-    def _losses(self) -> dict[str, float]:
+    def _losses(self) -> dict[str, tuple[int, float]]:
+        """Each held-out picture's stratum and loss."""
         if not (scored := self.model.validation):
             return {}
-        losses = self.model.card.task.losses(scored.probabilities, scored.truth)
-        return dict(zip(self.held.digests, losses.clip(max=_WORST_LOSS), strict=True))
+        losses = scored.task.losses(scored.probabilities, scored.truth).clip(max=_WORST_LOSS).tolist()
+        return dict(
+            zip(self.held.digests, zip(scored.task.strata(scored.truth).tolist(), losses, strict=True), strict=True)
+        )
 
 
 @dataclass
@@ -110,7 +121,7 @@ class FitContext:
         train = read_pictures(self.train, preset, self.processes)
         require_trainable(train.dataset)
         val = None if self.val is None else read_pictures(self.val, preset and preset.plain(), self.processes)
-        if val is not None and (not len(val) or val.dataset.labels.min() < 0):
+        if val is not None and (not len(val) or not val.dataset.labelled.all()):
             raise DataError(f"{val.dataset.origin} has no readable, labelled pictures to validate on.")
         if val is not None and self.earlier:
             val = self._never_fitted(val)
@@ -137,7 +148,7 @@ class FitContext:
         return train.subset(np.setdiff1d(np.arange(len(train)), held)), train.subset(held)
 
     def labels(self, pictures: DecodedImages) -> NDArray[np.int64]:
-        return labels_among(self.classes, pictures.dataset)
+        return labels_among(self.classes, pictures.dataset, self.task)
 
     def result(
         self,
@@ -165,22 +176,40 @@ class FitContext:
         how: str,
         cautions: Sequence[Caution] = (),
     ) -> FitResult:
-        """Give a model the scores of its held-out `logits`. `how` says what those pictures were used for."""
-        if self.overlap:
-            copied = f"{self.overlap:,} of them have a copy among the training pictures, so the score is too high."
-            cautions = [*cautions, Caution("overlap", f"Some validation pictures are not new: {copied}")]
+        """Give a model its thresholds and the scores of its held-out `logits`.
+
+        `how` says what those pictures were used for, and `cautions` are what only the recipe can know.
+        """
+        card = self.card(model.card)
         validation = None
         if len(held):
+            truth, probabilities = self.labels(held), self.task.probabilities(logits / card.temperature)
+            thresholds = self.task.fit_thresholds(probabilities, truth)
+            card = replace(card, thresholds={card.classes[index]: value for index, value in thresholds.items()})
             validation = Evaluation(
                 classes=self.classes,
-                truth=self.labels(held),
-                probabilities=self.task.probabilities(logits / model.card.temperature),
+                truth=truth,
+                probabilities=probabilities,
                 names=[sample.name for sample in held.dataset.samples],
                 left_out=[(each.name, each.reason) for each in self.val.problems] if self.val else [],
-                cautions=list(cautions),
+                cautions=[*cautions, *self._overlap_cautions()],
                 note=how,
+                task=self.task,
+                thresholds=card.thresholds,
             )
-        return FitResult(replace(model, validation=validation, seen=self.seen(fitted, held)), held)
+        return FitResult(replace(model, card=card, validation=validation, seen=self.seen(fitted, held)), held)
+
+    def card(self, card: Card) -> Card:
+        """A recipe's card, with what follows from the training data."""
+        in_memory = any(sample.path is None for sample in self.train.samples)
+        return replace(card, task=self.task, loader_takes_pictures=card.own_loader and in_memory)
+
+    def _overlap_cautions(self) -> list[Caution]:
+        message = (
+            f"The validation pictures are not all new: {self.overlap:,} of them have a copy among the training "
+            "pictures, so their score is too high. `visionkit check` lists them."
+        )
+        return [Caution("overlap", message)] if self.overlap else []
 
     def seen(self, fitted: DecodedImages, held: DecodedImages) -> Weights:
         return record_seen(fitted, held, self.earlier.seen if self.earlier else None)

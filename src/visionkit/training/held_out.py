@@ -33,9 +33,9 @@ def without(train: ImageDataset[Any], val: ImageDataset[Any]) -> ImageDataset[An
     for at, sample in enumerate(train.samples):
         if (twin := held.get(_identity(sample))) is None:
             kept.append(at)
-        elif twin.label != sample.label:
+        elif twin.labels != sample.labels:
             raise DataError(
-                f"{sample.path or sample.name} is {sample.label!r} in {train.origin} and {twin.label!r} in "
+                f"{sample.path or sample.name} is {sample.caption!r} in {train.origin} and {twin.caption!r} in "
                 f"{val.origin}. If the two mean different pictures, give each set its own folder of pictures "
                 "(images=, or --images and --val-images)."
             )

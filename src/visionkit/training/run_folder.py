@@ -170,7 +170,7 @@ def _data_changes(before: list[str], now: list[str]) -> list[str]:
 def _marks(dataset: ImageDataset[Any], split: str) -> list[str]:
     """A mark for each picture, which changes with anything about it that changes the model."""
     return [
-        f"{zlib.crc32(ascii((split, digest, sample.label, label, sample.group, dataset.decoding)).encode()):08x}"
+        f"{zlib.crc32(ascii((split, digest, sample.caption, label, sample.group, dataset.decoding)).encode()):08x}"
         for sample, label, digest in zip(
             dataset.samples, dataset.labels.tolist(), content_digests(dataset), strict=True
         )

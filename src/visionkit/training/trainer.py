@@ -111,11 +111,13 @@ class Trainer(Settings):
         fold_of[~fitted] = fold_indices(strata, pictures.groups[~fitted], scored.digests, folds, self.seed)
         classes = earlier.classes if earlier else dataset.classes
         probabilities = np.zeros((len(dataset), len(classes)))
+        thresholds = []
         for fold in np.unique(fold_of[~fitted]):
             fresh = self.model if isinstance(self.model, Classifier) else copy.deepcopy(self.model)
             model = replace(self, model=fresh).fit(dataset.subset(np.flatnonzero(fold_of != fold)))
             with quietly(self.quiet):
                 answers = model.predict(dataset.subset(np.flatnonzero(fold_of == fold)))
+            thresholds.append(model.card.thresholds)
             probabilities[fold_of == fold] = [[each.probabilities.get(name, 0) for name in classes] for each in answers]
         reason = "The model that is trained on from has trained on it."
         return Evaluation(
@@ -125,6 +127,11 @@ class Trainer(Settings):
             names=[sample.name for sample in scored.dataset.samples],
             left_out=[(problem.name, problem.reason) for problem in dataset.problems]
             + [(dataset.samples[at].name, reason) for at in np.flatnonzero(fitted).tolist()],
+            task=dataset.task,
+            thresholds={
+                name: float(np.median([each.get(name, value) for each in thresholds]))
+                for name, value in thresholds[0].items()
+            },
         )
 
     def _check_network_and_device(self) -> None:
@@ -162,8 +169,8 @@ class Trainer(Settings):
             val = _like(train, val, settings.chosen_preset or Preset())
         context = FitContext(settings, train, val, processes, started, earlier)
         for dataset in filter(None, (train, val)):
-            labels_among(context.classes, dataset)
-        target_counts(self.balance, context.classes, train.labels.clip(0))
+            labels_among(context.classes, dataset, context.task)
+        target_counts(self.balance, context.classes, np.arange(len(context.classes)))  # It refuses unknown names.
         return context
 
     def _earlier(self) -> Classifier | None:
