@@ -48,7 +48,7 @@ def test_names_that_two_folders_share_are_decided_only_on_request(tmp_path, caps
     [
         ("{", "not a decisions file"),
         ("[]", "not a decisions file"),
-        ('{"format": 2}', "Upgrade"),
+        ('{"format": 3}', "Upgrade"),
         ('{"format": 1, "decisions": [{"name": "a", "action": "burn"}]}', "keep, drop or relabel"),
         ('{"format": 1, "decisions": [{"name": "a", "action": "relabel"}]}', "new label"),
     ],

@@ -197,3 +197,16 @@ def test_held_out_classes_take_the_training_spelling_or_are_an_error(tmp_path):
 def test_held_out_splits_alone_do_not_train(tmp_path):
     with pytest.raises(DataError, match="only the val and test"):
         require_trainable(open_dataset(put(tmp_path, "val/a/1.jpg", "test/b/1.jpg")))
+
+
+def test_tr_and_te_are_splits_unless_they_are_classes(tmp_path):
+    data = open_dataset(put(tmp_path / "a", "tr/cat/1.jpg", "tr/dog/2.jpg", "te/cat/3.jpg"))
+    assert {name: len(part) for name, part in data.splits.items()} == {"train": 2, "test": 1}
+    assert data.classes == ["cat", "dog"]
+    assert open_dataset(put(tmp_path / "b", "tr/1.jpg", "te/2.jpg")).classes == ["te", "tr"]
+
+
+def test_our_table_of_answers_gives_no_labels(tmp_path):
+    put(tmp_path, "train/cat/1.jpg", "train/dog/2.jpg", "test/3.jpg")
+    write(tmp_path / "a.csv", f"path,label,probability,unfamiliar\n{tmp_path}/test/3.jpg,cat,0.9,False")
+    assert open_dataset(tmp_path).class_counts == {"cat": 1, "dog": 1}

@@ -23,6 +23,7 @@ OPTIONS = {
     "encoding": ("cp1252", {"csv"}),
     "picture_column": (3, TABLES),
     "label_column": (4, TABLES),
+    "tag_separator": (";", set(SOURCES)),
     "sheet": ("second", {"xlsx"}),
     "pattern": (r"-(\w)", {"folders", "zip"}),
     "characters": (1, set()),

@@ -126,7 +126,6 @@ def test_numbers_that_are_also_file_names_confuse_nothing(tmp_path):
         ("image,colour,shape\n007,a,b", "'colour', 'shape'.*label_column="),
         ("image,mask,label\n007.jpg,b2.jpg,a", "'image', 'mask'.*picture_column="),
         ("007.jpg 1 2\nb2.jpg 2 1", "'2', '3'.*label_column="),
-        ("image,cat,dog\n007,1,0\nb2,1,1", "row 3.*multi-label"),
         ("image,label\n007,a\nb2,cat, black", "row 3.*more cells"),
         ('image,label,note\n007.jpg,a,"oops\nb2.jpg,b,x\n', "row 2.*never closed"),
         ("image,label\nx.jpg,a\ny.jpg,b\nb2.jpg,c", r"2 of its 3 .*Tried .*x\.jpg.*images="),

@@ -26,6 +26,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "encoding": {"metavar": "NAME", "help": "Of a label file or a zip's names, such as gbk. Default: UTF-8."},
     "picture_column": {"metavar": "NAME", "help": "The column that names the pictures, or its number from 1."},
     "label_column": {"metavar": "NAME", "help": "The column that holds the labels, or its number from 1."},
+    "tag_separator": {
+        "metavar": "TEXT",
+        "help": 'Between the tags in a label, such as ";" or space; none for no tags.',
+    },
     "sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
     "group": {"metavar": "COLUMN", "help": "Keep each group in one split: a column, or a name pattern."},
     "pattern": {"metavar": "REGEX", "help": "Take each label from the file name, as the first (group)."},

@@ -42,6 +42,7 @@ class LabelSource:
         encoding: The encoding of a text file. `text()` applies it.
         picture_column: The column that names the pictures.
         label_column: The column that holds the labels.
+        tag_separator: What stands between the tags in a label; `""` for no tags. visionkit splits `Entry.label` at it.
         group: The column that holds the groups.
         sheet: The sheet of a workbook.
         pattern: A regular expression that takes the label from a file name.
@@ -54,6 +55,7 @@ class LabelSource:
     encoding: str | None = None
     picture_column: str | None = None
     label_column: str | None = None
+    tag_separator: str | None = None
     group: str | None = None
     sheet: str | None = None
     pattern: str | None = None

@@ -57,6 +57,11 @@ class Sample:
         return self.label is not None or self.tags is not None
 
     @property
+    def key(self) -> tuple[str, str | None]:
+        """Equal for the rows of one split that list the same picture."""
+        return os.fspath(self.path or self.name), self.split
+
+    @property
     def caption(self) -> str | None:
         """Its class or its tags, for people to read; None without a label."""
         return self.label if self.tags is None else ", ".join(self.tags) or "no tag"

@@ -24,6 +24,8 @@ from visionkit.errors import DataError
 
 DECISIONS_FILE = "visionkit-decisions.json"
 FORMAT = 1
+TAGS_FORMAT = 2
+"""Only for a file in which a decision has `labels`, so that older versions can read all others."""
 ACTIONS = ("keep", "drop", "relabel")
 # A browser or a file manager numbers a second file, dates it or calls it a copy, and may add `.txt`.
 _AS_SAVED = re.compile(r"(?i)visionkit-decisions([\W\d_TZ]|copy|副本)*\.json(\.\d+| ?\(\d+\))?(\.txt|\.json)?")
@@ -34,6 +36,8 @@ _LEVELS_UP = 3
 class Decision:
     action: str
     label: str | None = None
+    labels: tuple[str, ...] | None = None
+    """In place of `label`: all of the picture's tags, sorted."""
 
 
 class Decided(NamedTuple):
@@ -48,8 +52,10 @@ def read_decisions(path: Path) -> dict[str, Decision]:
     """Each picture's name with its decision."""
     try:
         content = json.loads(LabelSource(path=path).text())
-        if content["format"] != FORMAT:
-            raise DataError(f"{path} has format {content['format']!r}, not {FORMAT}. Upgrade visionkit.")
+        if content["format"] not in (FORMAT, TAGS_FORMAT):
+            raise DataError(
+                f"{path} has format {content['format']!r}, not {FORMAT} or {TAGS_FORMAT}. Upgrade visionkit."
+            )
         return {composed(each["name"]): _decision(path, each) for each in content["decisions"]}
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise DataError(
@@ -73,13 +79,26 @@ def decided(
     else:
         return Decided(samples, [], None)
     result = []
+    has_tags = any(sample.tags is not None for sample in samples)
     for at, sample in enumerate(samples):
         decision = chosen.get(at)
         if decision is None or decision.action == "keep":
             result.append(sample)
         elif decision.action == "relabel":
-            result.append(replace(sample, label=decision.label))
+            result.append(_relabelled(sample, decision, has_tags))
     return Decided(result, [samples[at].name for at, each in chosen.items() if each.action == "keep"], file)
+
+
+def _relabelled(sample: Sample, decision: Decision, has_tags: bool) -> Sample:
+    labels = decision.labels or ((decision.label,) if decision.label else ())
+    if has_tags:
+        return replace(sample, tags=labels)
+    if len(labels) != 1:
+        raise DataError(
+            f"A decision gives {sample.name} the tags {list(labels)}, but each picture here has one class. "
+            "If the labels are tags, say so with tag_separator= (--tag-separator)."
+        )
+    return replace(sample, label=labels[0])
 
 
 def _from_named(file: Path, samples: list[Sample], source: LabelSource | None) -> dict[int, Decision]:
@@ -199,6 +218,10 @@ def _decision(path: Path, record: dict[str, Any]) -> Decision:
         raise DataError(f"{path}: the action for {name!r} is {action!r}. Write keep, drop or relabel.")
     if action != "relabel":
         return Decision(action=action)
+    if (labels := record.get("labels")) is not None:
+        if not isinstance(labels, list) or not all(isinstance(tag, str) and tag for tag in labels):
+            raise DataError(f"{path}: {name!r} needs its new tags as a list of text, not {labels!r}.")
+        return Decision(action=action, labels=tuple(sorted(set(map(composed, labels)))))
     if not isinstance(label, str) or not label:
         raise DataError(f"{path}: {name!r} needs its new label as text, not {label!r}.")
     return Decision(action=action, label=composed(label))

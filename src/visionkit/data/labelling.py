@@ -1,6 +1,5 @@
 """From listed rows to usable samples: names for labels, groups, and rows that contradict each other."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -102,9 +101,8 @@ def settled(samples: list[Sample]) -> tuple[list[Sample], list[Problem]]:
         if not sample.labelled and sample.split in labelled:
             problems.append(_problem(sample, "unlabelled", "it has no label"))
             continue
-        key = (os.fspath(sample.path) if sample.path else sample.name, sample.split)
-        if first.setdefault(key, sample) is not sample:
-            repeats[key].append(sample)
+        if first.setdefault(sample.key, sample) is not sample:
+            repeats[sample.key].append(sample)
     for key, later in repeats.items():
         rows = [first[key], *later]
         if len({sample.labels for sample in rows}) == 1:

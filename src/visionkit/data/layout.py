@@ -29,6 +29,7 @@ from visionkit.errors import DataError
 _HEAD_ROWS = 60
 _MAX_LABEL_FILES = 20  # More than this are notes on single pictures.
 _RESULTS = ("submission", "prediction", "readme", "license", "licence")
+_ANSWERS = re.compile(r"path,labels?,(probabilit|(.*,)?unfamiliar)")  # The header of our own tables of predictions.
 _UNREAD_TEXT = (".json", ".jsonl", ".ndjson", ".xml", ".yaml", ".yml")
 _UNREAD_BINARY = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".feather", ".arrow", ".mat")
 _OURS = re.compile(r"manifest\.jsonl|run\.json|visionkit.*")
@@ -187,6 +188,8 @@ def _heads(source: LabelSource, names: list[str], *, optional: bool) -> dict[Lab
             if not optional and not has_labels_in_names(source):
                 raise
             say(f"{file.path} can't be read as a label file, and is not used.")
+            continue
+        if rows and _ANSWERS.match(",".join(rows[0])):
             continue
         listing = [row for row in rows if any(_id(cell) in ids for cell in row)]
         if not listing and (named := [row for row in rows if any(map(has_picture_suffix, row))]):

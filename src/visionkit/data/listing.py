@@ -205,7 +205,7 @@ def _read(format: Provided[LabelFormat], part: Part) -> Listed:
         listed.append(
             Sample(
                 path=files[0],
-                label=labels[entry.label] if entry.label else None,
+                label=entry.label and labels[entry.label],
                 tags=None if entry.labels is None else tuple(composed(tag) for tag in entry.labels if tag),
                 name=name,
                 split=part.split

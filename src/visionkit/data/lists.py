@@ -45,7 +45,7 @@ def list_given(
     return [
         replace(sample, tags=tuple(filter(None, map(label_text, value))))
         if _is_several(value)
-        else replace(sample, label=label_text(value))
+        else replace(sample, label=None if value is None else label_text(value) or "")
         for sample, value in zip(samples, values, strict=True)
     ]
 

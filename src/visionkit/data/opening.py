@@ -32,6 +32,7 @@ from visionkit.data.lists import list_given
 from visionkit.data.names import composed, natural_order
 from visionkit.data.pixels import Colour
 from visionkit.data.reader import Loader
+from visionkit.data.tags import NO_TAGS, with_tags
 from visionkit.errors import DataError, ImageError, SettingsError
 
 
@@ -49,6 +50,7 @@ def open_dataset(
     encoding: str | None = None,
     picture_column: str | int | None = None,
     label_column: str | int | None = None,
+    tag_separator: str | None = None,
     sheet: str | None = None,
     pattern: str | None = None,
     characters: int | None = None,
@@ -72,6 +74,8 @@ def open_dataset(
         encoding: Of a label file or of a zip's names, such as `"gbk"`. UTF-8 and UTF-16 need none.
         picture_column: The header, or the number from 1, of the column that names the pictures.
         label_column: The same for the labels.
+        tag_separator: What stands between the tags in a label, such as `";"`, where it is not detected. It makes
+            the data multi-label, even if no picture has two tags. `"none"` says that each label is one class.
         sheet: The sheet of a workbook.
         pattern: A regular expression whose first group takes the label from each file's name.
         characters: How many characters each line gives in the `display-digits` format; five unless given.
@@ -99,6 +103,7 @@ def open_dataset(
         encoding=encoding,
         picture_column=_column("picture_column", picture_column),
         label_column=_column("label_column", label_column),
+        tag_separator=_separator(tag_separator),
         group=group if isinstance(group, str) else None,
         sheet=sheet,
         pattern=pattern,
@@ -111,15 +116,17 @@ def open_dataset(
         listed = list_given(
             cast("Iterable[ImageSource]", source), labels, pattern, classes, any_kind=loader is not None
         )
-        _require_used(options, Listing(listed, "a list of pictures", frozenset({"pattern"} if labels is None else ())))
+        listing = Listing(listed, "a list of pictures", frozenset({"pattern"} if labels is None else ()))
     elif labels is not None:
         raise SettingsError("labels= goes with a list of pictures, in the same order, not with a folder or file.")
     else:
         found = located(options)
         listing = list_source(found, format)
-        _require_used(options, listing)
-        listed = listing.rows
-    samples = respelled([row for row in listed if isinstance(row, Sample)])
+    _require_used(options, listing)
+    place = str(origin or "the dataset")
+    in_cells = labels is not None or not {"table", "list"}.isdisjoint(listing.read_as.split(" and "))
+    samples = [row for row in listing.rows if isinstance(row, Sample)]
+    samples = respelled(with_tags(samples, options.tag_separator, place, detect=in_cells))
     table = {} if names is None else name_table(names)
     if table:
         samples = renamed(samples, table)
@@ -131,7 +138,7 @@ def open_dataset(
     return ImageDataset(
         samples,
         _class_order(samples, classes, table),
-        problems=[*(row for row in listed if isinstance(row, Problem)), *left_out],
+        problems=[*(row for row in listing.rows if isinstance(row, Problem)), *left_out],
         kept=kept,
         decisions_file=decisions_file,
         background=_colour(background),
@@ -139,7 +146,7 @@ def open_dataset(
         loader=loader,
         transform=transform,
         target_transform=target_transform,
-        origin=str(origin or "the dataset"),
+        origin=place,
     )
 
 
@@ -217,6 +224,12 @@ def _column(option: str, column: str | int | None) -> str | None:
     if isinstance(column, bool) or not isinstance(column, Integral) or column < 1:
         raise SettingsError(f"{option}= is one column's header, or its number from 1, not {column!r}.")
     return str(column)
+
+
+def _separator(separator: object) -> str | None:
+    if separator is None or isinstance(separator, str):
+        return separator and {"none": NO_TAGS, "space": " "}.get(separator.lower(), separator)
+    raise SettingsError(f"tag_separator= is text, such as ';', or 'none' for no tags, not {separator!r}.")
 
 
 def _class_order(samples: list[Sample], classes: Sequence[str] | None, names: dict[str, str]) -> list[str]:

@@ -18,6 +18,7 @@ HERE = ""
 
 # Without another split beside them, these are as likely to name a class.
 _ORDINARY = re.compile(r"valid|dev|development|evaluation")
+_SHORT = {"tr": "train", "va": "val", "te": "test", "ts": "test"}
 
 Tree = dict[tuple[str, ...], set[str]]
 
@@ -35,6 +36,10 @@ def top_splits(root: Path, tree: Tree, *, classes_first: bool) -> dict[str, str]
     """The split of each top folder that is one. With `classes_first`, a folder that may be a class is one."""
     inside = {folder: set(map(folded, tree[folder,])) for folder in tree[()]}
     named = {folder: split for folder in sorted(inside) if (split := split_mentioned(folder))}
+    short = {folder: _SHORT[folded(folder)] for folder in sorted(inside) if folded(folder) in _SHORT}
+    # Without class folders in them, they may be Turkish and Telugu.
+    if {"train", "test"} <= set(short.values()) and len(short | named) == len(inside) and any(map(inside.get, short)):
+        return short | named
     for folder in [each for each in named if named[each] == "train" and not inside[each]]:
         if any(folded(folder) in inside[each] for each in named):
             del named[folder]  # With `test/train/`, `train/` is a class.

@@ -62,7 +62,9 @@ def lines_of(source: LabelSource) -> Iterator[str]:
 
 
 def separator_of(source: LabelSource) -> str:
-    """The separator that best cuts picture names free, or else that gives rows of one width."""
+    """The separator that best cuts picture names free, or else that gives rows of one width. A workbook has none."""
+    if source.path.suffix.lower() in WORKBOOKS:
+        return ""
     head = list(islice(filter(str.strip, lines_of(source)), _HEAD_LINES))
 
     def merit(separator: str) -> tuple[int, float]:

@@ -7,7 +7,7 @@ from functools import cache
 
 from visionkit.base.text import did_you_mean, some_of
 from visionkit.core.label_format import LabelSource
-from visionkit.data.formats.cells import Row, plain_text
+from visionkit.data.formats.cells import Row, plain_text, separator_of
 from visionkit.data.formats.split_columns import SplitColumn, split_columns
 from visionkit.data.names import folded, has_picture_suffix
 from visionkit.data.resolve import Resolver
@@ -22,6 +22,7 @@ _LABEL = re.compile(
     r"(true|image)?(label|class|category|target|breed|species|diagnosis|dx|choice)(s|es)?(name|id|index|idx)?"
     r"|(类别|标签|分类|种类|品种|類別|標籤|ラベル|クラス|分類)(名|名称|编号)?"
 )
+_TAGS = re.compile(r"(image)?(tags|keywords)")
 _INDEX = re.compile(r"|unnamed\d+|index|idx|row|no|序号|编号")
 _NEVER_LABEL = re.compile(r"id|width|height|url|date|time|notes?|comments?|备注")
 _HEAD_ROWS = 300
@@ -40,6 +41,10 @@ class Columns:
     one_hot: list[int]
     group: int | None
     splits: list[SplitColumn]
+
+    @property
+    def headed_tags(self) -> bool:
+        return bool(self.header and self.label is not None and _TAGS.fullmatch(_word(self.header[self.label])))
 
 
 def find_columns(source: LabelSource, table_rows: list[Row], *, with_splits: bool = False) -> Columns | None:
@@ -190,7 +195,8 @@ class _Table:
         if self.source.label_column is not None:
             return self._named(self.source.label_column), []
         free = [at for at in range(len(self.columns)) if at not in taken]
-        if headed := self._headed(_LABEL, free):
+        tags = self._headed(_TAGS, free) if self.source.tag_separator else []
+        if headed := tags or self._headed(_LABEL, free):
             return self._only(headed, "labels", "label_column"), []
         filled = [at for at in free if any(self.columns[at])]
         if self.header and any(self.header[at] for at in filled):
@@ -200,6 +206,8 @@ class _Table:
             return None, binary
         rest = [at for at in filled if at in free and not _NEVER_LABEL.fullmatch(self.words[at])]
         rest = [at for at in rest if not self._is_index(at)]
+        if self.source.tag_separator and not self.header and self.source.tag_separator == separator_of(self.source):
+            rest = rest[:1]  # The tags run on from the first.
         return (self._only(rest, "labels", "label_column") if rest else None), []
 
     def _is_binary(self, at: int) -> bool:

@@ -3,13 +3,15 @@
 import mimetypes
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from visionkit.base.text import some_of
 from visionkit.core.label_format import Entry, LabelSource
-from visionkit.data.formats.cells import SPACE, WORKBOOKS, plain_text, read_rows, separator_of
+from visionkit.data.formats.cells import SPACE, Row, plain_text, read_rows, separator_of
 from visionkit.data.formats.columns import Columns, find_columns, is_on
 from visionkit.data.formats.split_columns import split_of
 from visionkit.data.names import has_picture_suffix
+from visionkit.data.tags import separator_in, tags_in
 from visionkit.errors import DataError
 
 _REMARK = re.compile(r"(?i)#(\s|$)|```|(total|sum|合计|总计):?$")
@@ -26,39 +28,64 @@ def is_table(source: LabelSource) -> bool:
 
 
 def is_list(source: LabelSource) -> bool:
-    return is_table(source) and source.path.suffix.lower() not in WORKBOOKS and separator_of(source) == SPACE
+    return is_table(source) and separator_of(source) == SPACE
 
 
-def read_list(source: LabelSource) -> Iterator[Entry]:
+def read_list(source: LabelSource) -> list[Entry]:
     return read_table(source, SPACE)
 
 
-def read_table(source: LabelSource, separator: str | None = None) -> Iterator[Entry]:
+def read_table(source: LabelSource, separator: str | None = None) -> list[Entry]:
     rows = list(read_rows(source, separator))
     columns = find_columns(source, rows) if rows else None
     if columns is None:
-        return
+        return []
+    entries = list(_entries(source, rows, columns))
+    if columns.headed_tags and source.tag_separator is None:
+        cells = {entry.label for entry in entries if entry.label}
+        if between := separator_in(cells, str(source.path), surely_tags=True):
+            return [
+                replace(entry, label=None, labels=tags_in(entry.label, between)) if entry.label else entry
+                for entry in entries
+            ]
+    return entries
+
+
+def _entries(source: LabelSource, rows: list[Row], columns: Columns) -> Iterator[Entry]:
     header = rows[columns.start - 1][1] if columns.header else None
     last = _last_column(columns)
+    run_on = _run_on_column(source, columns)
     for number, cells in rows[columns.start :]:
         if cells == header or (_REMARK.match(cells[0]) and not any(map(has_picture_suffix, cells))):
             continue  # The header comes again where two files were joined.
+        if run_on and source.tag_separator:
+            cells[run_on:] = [source.tag_separator.join(cells[run_on:])]
         if source.labels_needed and any(cells[last:]):
             raise DataError(
                 f"{source.path}, row {number}: it has more cells than the header ({some_of(cells, 8)}). "
-                "Put quotation marks round a cell that holds the separator."
+                "Put quotation marks round a cell that holds the separator. "
+                "If they are tags, give tag_separator= (--tag-separator)."
             )
         cells += [""] * (columns.width - len(cells))
-        name, label = plain_text(cells[columns.picture]), _label(source, number, cells, columns)
-        if "\n" in name + label:
+        name, labels = plain_text(cells[columns.picture]), _labels(source, number, cells, columns)
+        if "\n" in "".join([name, *labels]):
             raise DataError(f"{source.path}, row {number}: a cell runs over several lines. Check its quotation marks.")
         yield Entry(
             name=name,
-            label=label or None,
+            label=labels[0] if len(labels) == 1 else None,
+            labels=tuple(labels) if len(labels) > 1 else None,
             row=number,
             group=None if columns.group is None else cells[columns.group] or None,
             split=split_of(source, number, cells, columns.splits),
         )
+
+
+def _run_on_column(source: LabelSource, columns: Columns) -> int | None:
+    """The last column, if it holds tags that are parted by the table's own separator."""
+    if not source.tag_separator or columns.label is None:
+        return None
+    is_last = columns.picture < columns.label and not any((columns.header or [])[columns.label + 1 :])
+    return columns.label if is_last and source.tag_separator == separator_of(source) else None
 
 
 def _last_column(columns: Columns) -> int:
@@ -69,22 +96,17 @@ def _last_column(columns: Columns) -> int:
     return columns.width
 
 
-def _label(source: LabelSource, number: int, cells: list[str], columns: Columns) -> str:
+def _labels(source: LabelSource, number: int, cells: list[str], columns: Columns) -> list[str]:
+    """An empty cell, or a row of zeros, is `""`: in a table of tags it means "no tag"."""
     if columns.label is not None:
-        return plain_text(cells[columns.label])
+        return [plain_text(cells[columns.label])]
     if not columns.one_hot or columns.header is None:
-        return ""
+        return []
     marked = [at for at in columns.one_hot if is_on(cells[at]) is not False]
-    names = [columns.header[at] for at in marked]
     if not all(is_on(cells[at]) for at in marked):
         values = some_of(f"{columns.header[at]}={cells[at]}" for at in marked)
         raise DataError(
             f"{source.path}, row {number}: one-hot columns hold 0 or 1, not {values}. "
             "If one column holds the labels, choose it with label_column= (--label-column)."
         )
-    if len(marked) > 1:
-        raise DataError(
-            f"{source.path}, row {number}: it has a 1 under {some_of(names)}, and multi-label data is not "
-            "supported. Give each picture one class, or pick one column with label_column= (--label-column)."
-        )
-    return names[0] if names else ""
+    return [columns.header[at] for at in marked] or [""]
