@@ -11,7 +11,8 @@ settings.register_profile(
 settings.load_profile("quick")
 
 # No test may download weights, or depend on those that this machine happens to have.
-os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=os.path.join(os.devnull, "hub"))  # noqa: PTH118
+NOWHERE = os.path.join(os.devnull, "hub")  # noqa: PTH118
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=NOWHERE, HF_ASSETS_CACHE=NOWHERE, ORT_DISABLE_TELEMETRY="1")
 
 
 @pytest.fixture(autouse=True)
@@ -25,33 +26,30 @@ def cache(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def weights(tmp_path_factory):
     """A folder for `weights=`, with random backbones, so that no test downloads anything."""
-    import timm
-    import torch
-    from safetensors.torch import save_file
+    import random_weights
 
-    from visionkit.backbones.extractor import DINOV2, MOBILENET
+    from visionkit.backbones.builtin import MOBILENET, SIGLIP
+    from visionkit.backbones.store import converted
 
     folder = tmp_path_factory.mktemp("weights")
-    with torch.random.fork_rng(), torch.no_grad():
-        torch.manual_seed(0)
-        mobilenet = timm.create_model(MOBILENET.name, bn_momentum=1.0)
-        # Without batch norm's statistics, a random network's deep activations vanish.
-        mobilenet(torch.nn.functional.interpolate(torch.randn(32, 3, 6, 6) * 1.5, 96, mode="bilinear"))
-        dinov2 = timm.create_model(DINOV2.name, init_values=0.3)
-    for backbone, module in ((MOBILENET, mobilenet), (DINOV2, dinov2)):
-        save_file(module.state_dict(), folder / f"{backbone.name}.safetensors")
+    random_weights.write(folder)
+    for backbone in (MOBILENET, SIGLIP):
+        converted(backbone, folder)
     return folder
 
 
 @pytest.fixture(scope="session")
 def hub_folder(weights, tmp_path_factory):
+    from visionkit.models.weights import PINNED
+
     folder = tmp_path_factory.mktemp("hub")
-    for file in weights.iterdir():
-        repository = folder / f"models--timm--{file.stem}"
-        (repository / "snapshots" / "first").mkdir(parents=True)
-        (repository / "refs").mkdir()
-        (repository / "refs" / "main").write_text("first")
-        shutil.copyfile(file, repository / "snapshots" / "first" / "model.safetensors")
+    for repository, pinned in PINNED.items():
+        place = folder / f"models--{repository.replace('/', '--')}"
+        snapshot = place / "snapshots" / "first"
+        shutil.copytree(weights / ".visionkit", snapshot / ".visionkit", copy_function=os.link)
+        os.link(weights / f"{pinned.name}.safetensors", snapshot / "model.safetensors")
+        (place / "refs").mkdir()
+        (place / "refs" / "main").write_text("first")
     return folder
 
 

@@ -5,12 +5,15 @@ from . import testing as testing
 from . import transforms as transforms
 from .audit.checking import check as check
 from .audit.findings import Audit as Audit
+from .backbones.embedding import embed as embed
 from .classifier.model import Classifier as Classifier
 from .classifier.model import load as load
 from .classifier.predictions import Prediction as Prediction
 from .classifier.predictions import Predictions as Predictions
 from .collecting.run import collect as collect
 from .core.architecture import Architecture as Architecture
+from .core.backbone import Backbone as Backbone
+from .core.backbone import HubWeights as HubWeights
 from .core.crawler import Candidate as Candidate
 from .core.crawler import Crawler as Crawler
 from .core.crawler import Search as Search

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from visionkit.base.files import StrPath
 from visionkit.core.architecture import Architecture
+from visionkit.core.backbone import Backbone
 from visionkit.core.crawler import Candidate, Crawler
 from visionkit.core.label_format import Entry, LabelFormat, LabelSource
 from visionkit.errors import CollectError, PluginError, VisionkitError
@@ -20,7 +21,7 @@ from visionkit.plugins.registry import check_record
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-__all__ = ["check_architecture", "check_crawler", "check_label_format"]
+__all__ = ["check_architecture", "check_backbone", "check_crawler", "check_label_format"]
 
 _MOST_CANDIDATES = 20_000
 _MOST_REQUESTS = 1_000
@@ -72,6 +73,35 @@ def _check_prediction(architecture: Architecture, network: nn.Module, batch: Ten
     graph, _ = Traced(network, architecture.input_shape, None).with_weights(arrays_of(network))
     exported = OnnxRuntime(graph)(batch.numpy())["logits"]
     _require(same(torch.from_numpy(exported)), "its ONNX graph gives other scores; does it branch on its input?")
+
+
+def check_backbone(backbone: Backbone, *, weights: StrPath | None = None) -> None:
+    """Check that a backbone gives finite `N×D` features, the same each time, and that its ONNX graph agrees.
+
+    Args:
+        backbone: The record to check. Its `build` may download what it needs.
+        weights: A file or folder of downloaded weights, for a record that has `weights`.
+    """
+    import numpy as np
+
+    from visionkit.backbones.conversion import Views, convert, drawn_batch
+    from visionkit.models.weights import weights_file
+    from visionkit.runtime.torch_runtime import TorchRuntime
+
+    with _checking(backbone, Backbone):
+        file = weights_file(backbone.weights, Path(weights) if weights else None) if backbone.weights else None
+        batch = drawn_batch(backbone.preset, 3, backbone.preset.input_shape[1:])
+        run, again = (TorchRuntime(views := Views(backbone, file, batch, seed), views.names) for seed in (0, 1))
+
+        def same(other: dict[str, Any]) -> bool:
+            return all(np.allclose(x, features[name][: len(x)], rtol=1e-3, atol=1e-3) for name, x in other.items())
+
+        features = run(batch)
+        _require(all(np.ptp(x, axis=0).any() for x in features.values()), "it gives every picture the same features")
+        _require(same(run(batch)), "it is random in eval mode; is dropout left on?")
+        _require(same(run(batch[:1])), "a picture's features depend on the rest of its batch")
+        _require(same(again(batch)), "building it twice gives different features; are its weights pretrained?")
+        convert(backbone, file)
 
 
 def check_crawler(

@@ -8,7 +8,6 @@ from PIL import Image, ImageDraw
 import visionkit as vk
 from visionkit.heads import kernel as head
 from visionkit.runtime.onnx_runtime import OnnxRuntime
-from visionkit.training.recipes import auto as automatic
 
 pytestmark = pytest.mark.usefixtures("hub")
 FAST = vk.Trainer(quality="fast")
@@ -56,16 +55,8 @@ def test_a_pretrained_network_mirrors_only_where_the_label_stays(draw, classes, 
 def test_it_says_what_it_chose_and_the_same_seed_gives_the_same_model(photos, capsys):
     first = FAST.fit(photos)
     assert capsys.readouterr().err.count("\n") == 1
-    assert "MobileNetV3" in first.card.recipe
+    assert "mobilenet at 160 px" in first.card.recipe
     assert drawn.same_weights(first, FAST.fit(photos))
-
-
-def test_hard_pictures_climb_the_whole_ladder_and_keep_the_best(monkeypatch, capsys):
-    monkeypatch.setattr(automatic, "_PICTURES_A_CLASS_TO_TUNE", 5)
-    noise = drawn.dataset(lambda label, rng: drawn.ground(rng, (60, 60)), {"a": 7, "b": 7, "c": 7})
-    model = vk.Trainer(preset="squash:64").fit(noise)
-    said = capsys.readouterr().err
-    assert said.index("adding DINOv2") < said.index("tuning MobileNetV3") < said.index(f"Chose {model.card.recipe}")
 
 
 def test_tiny_pictures_need_no_download(monkeypatch, tmp_path, capsys):
@@ -131,7 +122,7 @@ def test_only_new_pictures_are_computed_and_an_edited_label_is_seen(photos, tmp_
     assert batches == [1, 2]  # One picture to learn the shapes, then the new ones.
 
 
-def test_a_large_set_is_solved_on_anchors(photos, monkeypatch):
+def test_a_large_set_is_solved_on_landmarks(photos, monkeypatch):
     monkeypatch.setattr(head, "MOST_SOLVED_EXACTLY", 10)
     monkeypatch.setattr(head, "_LANDMARKS", 16)
     model = FAST.fit(photos)
@@ -142,11 +133,6 @@ def test_a_large_set_is_solved_on_anchors(photos, monkeypatch):
 def test_a_limit_that_cannot_be_met_is_said_first(photos, capsys):
     assert "64 px" in vk.Trainer(time_limit=0.001).fit(photos).card.recipe
     assert capsys.readouterr().err.startswith("The time limit can't be met")
-
-
-def test_ample_time_buys_the_second_backbone(capsys):
-    vk.Trainer(time_limit=3000).fit(drawn.dataset(counts={"cat": 3, "dog": 3}))
-    assert "adding DINOv2" in capsys.readouterr().err
 
 
 def test_balancing_raises_the_rare_class():

@@ -26,7 +26,7 @@ def test_pillow_torch_and_onnx_prepare_a_picture_alike(fit, size, source, grey):
     graph = Graph()
     pixels = shrunk(graph, graph.input("pictures", UINT8, ["N", "H", "W", 3]), preset)
     graph.output("input", graph.scaled(pixels, preset), ["N", *preset.input_shape])
-    by_onnx = OnnxRuntime(graph.network())(np.asarray(image)[None])["input"][0]
+    by_onnx = OnnxRuntime(graph.model())(np.asarray(image)[None])["input"][0]
     assert np.abs(by_onnx - preset(image).numpy()).mean() < 0.03
 
 

@@ -1,6 +1,5 @@
 """One pass over a dataset that reports what is wrong with it."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,20 @@ from visionkit.audit.findings import Audit, Doubt, Group
 from visionkit.audit.image_quality import blank_pictures, groups_by, has_two_labels, spans_splits, tiny_pictures
 from visionkit.audit.label_errors import find_misfits, is_suspect, ranked_doubts
 from visionkit.audit.places import earlier_decisions, require_free
-from visionkit.audit.review import with_samples, write_review
-from visionkit.backbones.extractor import MOBILENET, Extractor, backbone_preset, working_side
+from visionkit.audit.review import write_review
+from visionkit.backbones.builtin import MOBILENET
+from visionkit.backbones.catalogue import at_size
+from visionkit.backbones.embedding import read_without_labels
+from visionkit.backbones.extractor import Extractor
 from visionkit.base.files import StrPath
 from visionkit.base.text import counted
+from visionkit.core.policy import usual_preset
 from visionkit.core.samples import Sample
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.opening import open_dataset
-from visionkit.data.reading import DecodedImages, read_pictures, usual_size
+from visionkit.data.reading import DecodedImages, usual_size
 from visionkit.errors import WeightsError
-from visionkit.heads.kernel import fit_head
-from visionkit.transforms import Preset
+from visionkit.heads.kernel import Labels, fit_head
 
 _BOTH_SKIPPED = "Wrong labels and pictures that fit no class were not looked for"
 _TOO_FEW_CLASSES = f"{_BOTH_SKIPPED}: that takes readable pictures of at least two classes."
@@ -78,24 +80,14 @@ def check(data: ImageDataset[Any] | StrPath, *, page: StrPath | None = None, wei
 def _read(dataset: ImageDataset[Any], weights: Path | None) -> tuple[DecodedImages, Extractor | None, list[str]]:
     """The pictures as the default training reads them, with its backbone or with why there is none."""
     if not _has_two_classes(dataset):
-        return _read_all(dataset, None), None, [_TOO_FEW_CLASSES]
-    side = working_side(usual_size(dataset.splits.get("train", dataset)))
-    preset = backbone_preset(side)
+        return read_without_labels(dataset, None), None, [_TOO_FEW_CLASSES]
+    preset = usual_preset(usual_size(dataset.splits.get("train", dataset)))
     try:
-        extractor = Extractor(MOBILENET, preset, side, weights)
+        extractor = Extractor(at_size(MOBILENET, preset.input_shape[1:]), preset, weights)
     except WeightsError as error:
         remedy = "" if weights else " Connect to the internet once, or pass --weights (weights=)."
-        return _read_all(dataset, None), None, [f"{_BOTH_SKIPPED}. {error.cause}{remedy}"]
-    return _read_all(dataset, preset), extractor, []
-
-
-def _read_all(dataset: ImageDataset[Any], preset: Preset | None) -> DecodedImages:
-    """Reading leaves out copies with two labels, which are what we look for. So it is shown no labels."""
-    hidden = [replace(sample, label=None) for sample in dataset.samples]
-    labelled = dict(zip(map(id, hidden), dataset.samples, strict=True))
-    pictures = read_pictures(with_samples(dataset, hidden), preset)
-    readable = [labelled[id(sample)] for sample in pictures.dataset.samples]
-    return replace(pictures, dataset=with_samples(pictures.dataset, readable))
+        return read_without_labels(dataset, None), None, [f"{_BOTH_SKIPPED}. {error.cause}{remedy}"]
+    return read_without_labels(dataset, preset), extractor, []
 
 
 def _judge(pictures: DecodedImages, extractor: Extractor, skipped: list[str]) -> tuple[list[Doubt], list[Sample]]:
@@ -106,8 +98,9 @@ def _judge(pictures: DecodedImages, extractor: Extractor, skipped: list[str]) ->
     if (labels := pictures.dataset.labels).min() < 0:
         pictures = pictures.subset(np.flatnonzero(labels >= 0))
     rows = extractor.features(pictures)
-    head = fit_head([rows], pictures, test_all=True)
-    if untested := len(pictures) - len(head.tested):
+    dataset, groups = pictures.dataset, pictures.groups
+    head = fit_head([rows], Labels(dataset.task, len(dataset.classes), dataset.labels, groups, groups), test_all=True)
+    if untested := int(np.isnan(head.held_out[:, 0]).sum()):
         skipped.append(
             f"{counted(untested, 'label')} could not be tested: a class needs pictures that are not all "
             "copies of each other, or of one group."

@@ -1,5 +1,7 @@
 """The checks that need features: wrong labels, and pictures that fit no class."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,9 +11,8 @@ from visionkit.base.vectors import at_most
 from visionkit.core.calibration import fit_temperature, softmax
 from visionkit.core.samples import Sample
 from visionkit.data.reading import DecodedImages
-from visionkit.data.rows import Rows
 from visionkit.data.splits import fold_indices
-from visionkit.heads.embedding import views_of
+from visionkit.heads.embedding import Indexable, views_of
 from visionkit.heads.familiarity import FEWEST_HELD_OUT, MOST_FITTED, familiarity_from_held_out, sample_for_familiarity
 from visionkit.heads.kernel import Head
 
@@ -25,19 +26,20 @@ _CHUNK = 2048
 
 def ranked_doubts(head: Head, pictures: DecodedImages) -> list[Doubt]:
     """Every tested label, by how far the best other class outscores it."""
-    if not len(head.tested):
+    tested = np.flatnonzero(~np.isnan(head.held_out[:, 0]))
+    if not len(tested):
         return []
     dataset = pictures.dataset
-    labels = dataset.labels[head.tested]
-    temperature = fit_temperature(head.held_out, labels)
+    labels = dataset.labels[tested]
+    temperature = fit_temperature(head.held_out[tested], labels)
     doubts = []
     for chunk in chunks(range(len(labels)), _CHUNK):
-        probabilities = softmax(head.held_out[chunk] / temperature)
+        probabilities = softmax(head.held_out[tested[chunk]] / temperature)
         for at, row in zip(chunk, probabilities, strict=True):
             of_label, row[labels[at]] = float(row[labels[at]]), -1
             doubts.append(
                 Doubt(
-                    sample=dataset.samples[head.tested[at]],
+                    sample=dataset.samples[tested[at]],
                     label_probability=of_label,
                     suggested=dataset.classes[row.argmax()],
                     probability=float(row.max()),
@@ -50,15 +52,15 @@ def is_suspect(doubt: Doubt) -> bool:
     return doubt.probability > max(_SUSPECT_ODDS * doubt.label_probability, _SUSPECT_PROBABILITY)
 
 
-def find_misfits(rows: Rows, pictures: DecodedImages) -> list[Sample] | None:
+def find_misfits(rows: Mapping[str, Indexable], pictures: DecodedImages) -> list[Sample] | None:
     """The pictures far from every class, the farthest first. None if there are too few to tell."""
-    # What a picture shows tells a stranger better than its texture, which the head may prefer.
+    # What a picture shows tells an outlier better than its texture, which the head may prefer.
     views = views_of([rows], at_most(MOST_FITTED, len(pictures)))
     view = next(view for view in views if view.name == "object")
     labels = pictures.dataset.labels
     fold_of = fold_indices(labels, pictures.groups, pictures.digests, _FOLDS, 0)
     distances = np.zeros(len(pictures))
-    # Strangers of one kind make each other familiar, so the second round learns without the farthest.
+    # Outliers of one kind make each other familiar, so the second round learns without the farthest.
     for _ in range(2):
         usual = _is_usual(distances, labels)
         for fold in range(_FOLDS):

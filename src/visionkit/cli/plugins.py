@@ -5,7 +5,7 @@ from visionkit.base.text import printable
 
 @click.command("plugins")
 def command() -> None:
-    """List crawlers, label formats and architectures, with their providers.
+    """List crawlers, label formats, architectures and backbones, with their providers.
 
     Plugins that failed to load are named with the cause, and so are names that clash.
     """
@@ -14,7 +14,8 @@ def command() -> None:
     from visionkit.plugins.registry import KINDS, installed
 
     registry = installed()
-    rows = [("architecture", "(timm's)", "timm", f"Every network of timm {version('timm')}: `visionkit models`")]
+    of_timm = f"Every network of timm {version('timm')}: `visionkit models`"
+    rows = [(noun, "(timm's)", "timm", of_timm) for noun in ("architecture", "backbone")]
     notes = [f"failed: {each.provider}: {each.cause}" for each in registry.failures]
     for kind, (noun, _) in KINDS.items():
         rows += [(noun, each.record.name, each.provider, each.record.description) for each in registry.all(kind)]

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from visionkit.transforms import Preset
+
 if TYPE_CHECKING:
     from torch import nn
 
@@ -22,9 +24,14 @@ class Architecture:
             float `N×C×H×W` batch into `N×num_classes` logits. Import torch inside it.
         input_shape: The `(channels, height, width)` used when the user names none.
         description: One line for `visionkit models`.
+        build_pretrained: Like `build`, but with pretrained weights and a new last layer. `Trainer` then uses
+            this one, unless `weights=None`.
+        preset: The scaling and resizing that the network expects. Unless given, squashed and from 0 to 1.
     """
 
     name: str
     build: Callable[[int, InputShape], nn.Module]
     input_shape: InputShape = (3, 64, 64)
     description: str = ""
+    build_pretrained: Callable[[int, InputShape], nn.Module] | None = None
+    preset: Preset | None = None

@@ -2,18 +2,38 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from visionkit.base.vectors import unit_length
-from visionkit.data.rows import Indices, Rows
 from visionkit.runtime.graph import Graph
 
 Floats = NDArray[np.float32]
+Indices = Sequence[int] | NDArray[np.integer[Any]]
 
 # Keeps a channel that hardly varies from being blown up into noise.
 _DEVIATION_FLOOR = 0.1
+
+
+class Indexable(Protocol):
+    def __getitem__(self, indices: Indices, /) -> NDArray[Any]: ...
+
+
+Features = Sequence[Mapping[str, Indexable]]
+"""For each backbone, an `N×D` array for each of its outputs, which are named `VIEW/NUMBER`."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some rows of an array, without copying them."""
+
+    whole: Indexable
+    rows: NDArray[np.intp]
+
+    def __getitem__(self, indices: Indices) -> NDArray[Any]:
+        return self.whole[self.rows[indices]]
 
 
 @dataclass(frozen=True)
@@ -26,8 +46,8 @@ class View:
     mean: Floats
     factor: Floats
 
-    def of(self, features: Sequence[Rows], indices: Indices) -> Floats:
-        raw = np.hstack([features[self.backbone].take(name, indices) for name in self.outputs], dtype=np.float32)
+    def of(self, features: Features, indices: Indices) -> Floats:
+        raw = np.hstack([features[self.backbone][name][indices] for name in self.outputs], dtype=np.float32)
         raw -= self.mean
         raw *= self.factor
         return unit_length(raw)
@@ -37,13 +57,12 @@ class View:
         return graph.unit_length(graph.op("Mul", graph.op("Sub", raw, self.mean), self.factor))
 
 
-def views_of(features: Sequence[Rows], sample: Indices) -> list[View]:
+def views_of(features: Features, sample: Indices) -> list[View]:
     views = []
-    for backbone, rows in enumerate(features):
-        names = rows.dtype.names or ()
-        for view in dict.fromkeys(name.partition("/")[0] for name in names):
-            outputs = [name for name in names if name.startswith(f"{view}/")]
-            values = [rows.take(name, sample).astype(np.float32) for name in outputs]
+    for backbone, arrays in enumerate(features):
+        for view in dict.fromkeys(name.partition("/")[0] for name in arrays):
+            outputs = [name for name in arrays if name.startswith(f"{view}/")]
+            values = [arrays[name][sample].astype(np.float32) for name in outputs]
             deviations = [each.std(axis=0) for each in values]
             factors = [1 / (d + _DEVIATION_FLOOR * d.mean() + 1e-3) / len(d) ** 0.5 for d in deviations]
             mean = np.concatenate([each.mean(axis=0) for each in values])
@@ -53,11 +72,15 @@ def views_of(features: Sequence[Rows], sample: Indices) -> list[View]:
 
 @dataclass(frozen=True)
 class Embedding:
-    """Views side by side, each with its share of the vector's squared length."""
+    """Views next to each other, each with its share of the vector's squared length."""
 
     parts: list[tuple[View, float]]
 
-    def of(self, features: Sequence[Rows], indices: Indices) -> Floats:
+    @property
+    def backbones(self) -> set[int]:
+        return {view.backbone for view, _ in self.parts}
+
+    def of(self, features: Features, indices: Indices) -> Floats:
         return np.hstack([view.of(features, indices) * share**0.5 for view, share in self.parts])
 
     def add_to(self, graph: Graph, outputs: Sequence[Mapping[str, str]]) -> str:

@@ -36,6 +36,8 @@ class Familiarity:
     """`C×D`: the class means, in the form that `levels` completes to a squared distance."""
     levels: Floats
     threshold: Floats
+    held_out: Floats | None = None
+    """The percentiles, from 0 to 100, of held-out pictures' unfamiliarity. Format 1 has none."""
 
     def unfamiliarity(self, features: NDArray[Any]) -> Floats:
         """The squared distance over the threshold, so that a picture above 1 is unfamiliar."""
@@ -100,4 +102,5 @@ def _with_threshold(fitted: Familiarity, distances: Floats) -> Familiarity | Non
     if len(distances) < FEWEST_HELD_OUT:
         return None
     rank = math.ceil((len(distances) + 1) * (1 - FALSE_ALARMS))
-    return replace(fitted, threshold=np.maximum(np.sort(distances)[rank - 1 : rank], np.float32(1e-5)))
+    threshold = np.maximum(np.sort(distances)[rank - 1 : rank], np.float32(1e-5))
+    return replace(fitted, threshold=threshold, held_out=np.percentile(distances / threshold, range(101)).astype("f"))

@@ -1,46 +1,83 @@
 """The classifier on frozen features. It is solved, not trained, and no picture is lost to validation."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from visionkit.base.threads import chunks
 from visionkit.base.vectors import at_most
-from visionkit.core.task import SINGLE_LABEL
-from visionkit.data.reading import DecodedImages
-from visionkit.data.rows import Indices, Rows
-from visionkit.data.splits import fold_indices
-from visionkit.heads.embedding import Embedding, Floats, views_of
+from visionkit.core.task import Task
+from visionkit.heads.embedding import Embedding, Features, Floats, Indices, views_of
 from visionkit.heads.ridge import Kernel, solve_exactly, solve_on_landmarks
 from visionkit.runtime.graph import FLOAT, Graph
 
 MOST_SOLVED_EXACTLY = 6000
+SEARCH_PICTURES = 1200
 _LANDMARKS = 4096
 _FOLDS = 5
-_SEARCH_PICTURES = 1200
-_KERNELS = (Kernel(1, 0.03), Kernel(0.5, 0.005), Kernel(2, 0.2), Kernel(1, 1))
-_VIEW_WEIGHTS = (0, 1, 4)
+_CHUNK = 2048
+# From nearly linear, which carries furthest to new scenes, to local, and for noisy labels.
+_KERNELS = (Kernel(1, 0.03), Kernel(0.25, 0.01), Kernel(2, 0.2), Kernel(1, 1))
+_WEIGHTS = (0, 1, 4)
 # A change must lower the held-out loss by this share, so that luck doesn't choose.
 _CLEAR_GAIN = 0.015
 
 
 @dataclass(frozen=True)
+class Labels:
+    """What a head is told of its pictures. Each array has a row for each."""
+
+    task: Task
+    classes: int
+    values: NDArray[Any]
+    groups: NDArray[Any]
+    """Pictures that must be held out together."""
+    clusters: NDArray[Any]
+    """Larger groups, of pictures that look alike."""
+
+    def __getitem__(self, indices: Indices) -> Self:
+        return replace(self, values=self.values[indices], groups=self.groups[indices], clusters=self.clusters[indices])
+
+    @cached_property
+    def targets(self) -> Floats:
+        return self.task.targets(self.values, self.classes) - np.float32(0.5)
+
+    @cached_property
+    def strata(self) -> NDArray[np.int64]:
+        return self.task.strata(self.values)
+
+    def testable(self, groups: NDArray[Any]) -> NDArray[np.bool_]:
+        """Whether a picture's class is still there once its group is left out."""
+        return np.asarray(np.bincount(np.unique(np.stack([self.strata, groups]), axis=1)[0])[self.strata] > 1)
+
+    def loss(self, *held_out: Floats) -> float:
+        """The sum of the mean losses of some sets of held-out scores. Rows of NaN were not tested."""
+        tested = [(scores, ~np.isnan(scores[:, 0])) for scores in held_out]
+        return sum(
+            float(self.task.calibrated_losses(scores[at], self.values[at]).mean()) for scores, at in tested if at.any()
+        )
+
+
+@dataclass(frozen=True)
 class Head:
-    """A picture's scores are its similarities to the anchors, times the coefficients."""
+    """A picture's scores are its similarities to the landmarks, times the coefficients."""
 
     embedding: Embedding
     kernel: Kernel
     landmarks: NDArray[np.float16]
     coefficients: Floats
-    tested: NDArray[np.intp]
-    """The training pictures that have `held_out` scores."""
     held_out: Floats
-    """Their scores from fits without them, their copies and their group."""
+    """Each picture's scores from a fit without its group; NaN where it could not be tested."""
+    cluster_held_out: Floats
+    """The same without its cluster. A large set has these for a sample only."""
 
-    def scores(self, features: Sequence[Rows], indices: Indices) -> Floats:
-        return self.kernel.of(self.embedding.of(features, indices) @ self.landmarks.T.astype("f")) @ self.coefficients
+    def scores(self, features: Features, indices: Indices) -> Floats:
+        landmarks = self.landmarks.T.astype(np.float32)
+        parts = (self.embedding.of(features, part) @ landmarks for part in chunks(indices, _CHUNK))
+        return np.concatenate([self.coefficients[:0], *(self.kernel.of(part) @ self.coefficients for part in parts)])
 
     def add_to(self, graph: Graph, vector: str) -> str:
         cosines = graph.op("Gemm", vector, graph.op("Cast", self.landmarks, to=FLOAT), transB=1)
@@ -48,61 +85,72 @@ class Head:
         return graph.op("MatMul", similarities, self.coefficients)
 
 
-def fit_head(features: Sequence[Rows], pictures: DecodedImages, *, seed: int = 0, test_all: bool = False) -> Head:
+def fit_head(features: Features, labels: Labels, *, seed: int = 0, test_all: bool = False) -> Head:
     """Choose the views and the kernel on a sample, then solve on all the pictures.
 
     A large set gets held-out scores for a fifth of its pictures, unless `test_all`.
     """
-    labels, groups, count = pictures.dataset.labels, pictures.groups, len(pictures)
-    targets = np.eye(len(pictures.dataset.classes), dtype=np.float32)[labels]
-    targets -= 1 / targets.shape[1]
-    sample = at_most(_SEARCH_PICTURES, count, seed)
-    embedding, kernel = _search(features, sample, targets[sample], groups[sample])
+    count = len(labels.values)
+    sample = at_most(SEARCH_PICTURES, count, seed)
+    embedding, kernel, of_sample = _search(features, sample, labels[sample])
     if count <= MOST_SOLVED_EXACTLY:
         landmarks = embedding.of(features, range(count))
-        coefficients, scores = solve_exactly(kernel, landmarks @ landmarks.T, targets, groups)
+        coefficients, (held_out, by_cluster) = _solve(kernel, landmarks @ landmarks.T, labels)
     else:
         landmarks = embedding.of(features, at_most(_LANDMARKS, count, seed)).astype(np.float16).astype(np.float32)
-        fold_of = fold_indices(labels, groups, pictures.digests, _FOLDS, seed)
+        group_of = np.unique(labels.groups, return_inverse=True)[1]
+        fold_of = np.random.default_rng(seed).permutation(group_of.max() + 1)[group_of] % _FOLDS
         folds = [np.flatnonzero(fold_of == fold) for fold in range(_FOLDS if test_all else 1)]
-        coefficients, scores = solve_on_landmarks(
-            kernel, lambda at: embedding.of(features, at), landmarks, targets, folds
+        coefficients, held_out = solve_on_landmarks(
+            kernel, lambda at: embedding.of(features, at), landmarks, labels.targets, folds
         )
-    tested = np.flatnonzero(_testable(labels, groups) & ~np.isnan(scores[:, 0]))
-    return Head(embedding, kernel, landmarks.astype(np.float16), coefficients, tested, scores[tested])
+        held_out[~labels.testable(fold_of)] = np.nan
+        by_cluster = np.full_like(held_out, np.nan)
+        by_cluster[sample] = of_sample
+    return Head(embedding, kernel, landmarks.astype(np.float16), coefficients, held_out, by_cluster)
 
 
-def _testable(labels: NDArray[Any], groups: NDArray[Any]) -> NDArray[np.bool_]:
-    """Whether a picture's class is still there once its group is left out."""
-    groups_per_class = np.bincount(np.unique(np.stack([labels, groups]), axis=1)[0])
-    return np.asarray(groups_per_class[labels] > 1)
+def multiply_adds(count: int, width: int) -> float:
+    """About how much arithmetic `fit_head` does for one backbone, counting a double-precision step as two."""
+    sample, solved = min(count, SEARCH_PICTURES), min(count, MOST_SOLVED_EXACTLY)
+    searching = sample**2 * (width + sample * (len(_KERNELS) + 2 * len(_WEIGHTS)))
+    return searching + solved**2 * (width + solved) + (count - solved) * _LANDMARKS * 2 * (width + _LANDMARKS)
 
 
-def _search(
-    features: Sequence[Rows], sample: Indices, targets: Floats, groups: NDArray[Any]
-) -> tuple[Embedding, Kernel]:
-    """Try other kernels, then other weights for each view but the first, keeping each clear gain."""
+def _solve(kernel: Kernel, cosines: Floats, labels: Labels) -> tuple[Floats, list[Floats]]:
+    coefficients, held_out = solve_exactly(kernel, cosines, labels.targets, (labels.groups, labels.clusters))
+    for scores, groups in zip(held_out, (labels.groups, labels.clusters), strict=True):
+        scores[~labels.testable(groups)] = np.nan
+    return coefficients, held_out
+
+
+def _search(features: Features, sample: Indices, labels: Labels) -> tuple[Embedding, Kernel, Floats]:
+    """Try other kernels, then other weights for each backbone and each view, keeping each clear gain.
+
+    A choice is judged both on pictures like those fitted, and on clusters that were held out whole.
+    """
     views = views_of(features, sample)
     cosines = np.stack([(vectors := view.of(features, sample)) @ vectors.T for view in views])
-    labels = targets.argmax(axis=1)
-    testable = _testable(labels, groups)
+    weights, kernel = np.array([view.name != "layout" for view in views], np.float32), _KERNELS[0]
+    best, by_cluster = np.inf, labels.targets
 
-    def loss(weights: list[int], kernel: Kernel) -> float:
-        if not testable.any():
-            return 0.0
-        mixed = np.einsum("v,vij->ij", np.array(weights, np.float32) / sum(weights), cosines)
-        scores = solve_exactly(kernel, mixed, targets, groups)[1]
-        return float(SINGLE_LABEL.calibrated_losses(scores[testable], labels[testable]).mean())
+    def attempt(other_weights: Floats, other_kernel: Kernel) -> None:
+        nonlocal best, weights, kernel, by_cluster
+        if other_weights.any():
+            held_out = _solve(
+                other_kernel, np.einsum("v,vij->ij", other_weights / other_weights.sum(), cosines), labels
+            )[1]
+            if (loss := labels.loss(*held_out)) < best * (1 - _CLEAR_GAIN):
+                best, weights, kernel, by_cluster = loss, other_weights, other_kernel, held_out[1]
 
-    weights, kernel = [int(view.name != "layout") for view in views], _KERNELS[0]
-    best = loss(weights, kernel)
-    for other_kernel in _KERNELS[1:]:
-        if (tried := loss(weights, other_kernel)) < best * (1 - _CLEAR_GAIN):
-            best, kernel = tried, other_kernel
-    for at in range(1, len(views)):
-        for weight in [each for each in _VIEW_WEIGHTS if each != weights[at]]:
-            other_weights = [*weights[:at], weight, *weights[at + 1 :]]
-            if (tried := loss(other_weights, kernel)) < best * (1 - _CLEAR_GAIN):
-                best, weights = tried, other_weights
-    shares = [(view, weight / sum(weights)) for view, weight in zip(views, weights, strict=True) if weight]
-    return Embedding(shares), kernel
+    for other in _KERNELS:
+        attempt(weights, other)
+    owners = np.array([view.backbone for view in views])
+    for backbone in range(len(features)) if len(features) > 1 else ():
+        for scaled in [np.where(owners == backbone, weights * factor, weights) for factor in (0, 0.25)]:
+            attempt(scaled, kernel)
+    for at, main in enumerate(np.searchsorted(owners, owners)):
+        for weight in [each * weights[main] for each in _WEIGHTS if at != main and each * weights[main] != weights[at]]:
+            attempt(np.where(np.arange(len(views)) == at, weight, weights), kernel)
+    shares = [(view, float(weight / weights.sum())) for view, weight in zip(views, weights, strict=True) if weight]
+    return Embedding(shares), kernel, by_cluster

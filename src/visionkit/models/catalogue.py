@@ -11,8 +11,9 @@ from visionkit import transforms
 from visionkit.base.files import StrPath
 from visionkit.base.text import did_you_mean
 from visionkit.core.architecture import Architecture, InputShape
+from visionkit.core.backbone import HubWeights
 from visionkit.errors import ModelError, SettingsError, VisionkitError
-from visionkit.models.weights import weights_file
+from visionkit.models.weights import PINNED, weights_file
 from visionkit.plugins.registry import installed
 from visionkit.transforms import Preset
 
@@ -32,6 +33,8 @@ class ModelSpec:
     name: str
     provider: str
     preset: Preset
+    pretrained: bool = False
+    """Whether it can start from pretrained weights."""
 
     @property
     def full_name(self) -> str:
@@ -48,14 +51,17 @@ def look_up(name: str) -> ModelSpec:
 
         if timm.is_model(bare):
             config = timm_config(bare)
-            return ModelSpec(f"{config.architecture}.{config.tag}".removesuffix(".None"), TIMM, _timm_preset(config))
+            return ModelSpec(
+                f"{config.architecture}.{config.tag}".removesuffix(".None"), TIMM, _timm_preset(config), True
+            )
         if provider or bare not in [each.record.name for each in registry.all(Architecture)]:
             near = did_you_mean(bare, list_models())
             raise ModelError(f"There is no network named {name!r}.{near} `visionkit models PATTERN` lists them.")
     found = registry.find(Architecture, name)
     channels, height, width = found.record.input_shape
     preset = transforms.squash((height, width)) + transforms.unit() + Preset(grey=channels == 1)
-    return ModelSpec(found.record.name, found.provider, preset)
+    preset += found.record.preset or Preset()
+    return ModelSpec(found.record.name, found.provider, preset, found.record.build_pretrained is not None)
 
 
 def create_model(
@@ -73,9 +79,9 @@ def create_model(
         name: A built-in network, any timm model, or a plugin's. See `list_models`.
         num_classes: The number of outputs.
         input_shape: `(channels, height, width)`; the network's usual one unless given.
-        pretrained: Start a timm model from its published weights, which are downloaded once.
+        pretrained: Start a timm model, or a plugin's that has them, from its published weights.
         weights: A safetensors file that holds those weights, or a folder with `NAME.safetensors`.
-        freeze: True trains only the last layer of a timm model; a share such as 0.7 freezes that much of it,
+        freeze: True trains only the last layer of such a model; a share such as 0.7 freezes that much of it,
             from the input on.
     """
     if not isinstance(num_classes, int) or num_classes < 1:
@@ -85,17 +91,22 @@ def create_model(
     if len(shape) != 3 or min(shape) < 1:
         raise SettingsError(f"input_shape must be (channels, height, width), not {shape}.")
     if known.provider == TIMM:
-        module = _create_timm(known.name, num_classes, shape, pretrained, None if weights is None else Path(weights))
-        _freeze(module, freeze)
-        return module
-    if pretrained or weights or freeze:
-        raise SettingsError(f"{name} has no pretrained weights to load or freeze. Choose a timm model for that.")
-    try:
-        return installed().find(Architecture, known.full_name).record.build(num_classes, shape)
-    except VisionkitError:
-        raise
-    except Exception as error:
-        raise ModelError(f"{known.full_name} failed to build for the input {shape}: {error!r}") from error
+        file = Path(weights) if weights else None
+        if (pretrained or file) and not (file and file.is_file()):
+            file = weights_file(timm_weights(known.name), file)
+        module = create_timm(known.name, num_classes, shape, file)
+    elif weights or ((pretrained or freeze) and not known.pretrained):
+        raise SettingsError(f"{name} has no pretrained weights that visionkit can load or freeze. Choose a timm model.")
+    else:
+        record = installed().find(Architecture, known.full_name).record
+        try:
+            module = ((pretrained and record.build_pretrained) or record.build)(num_classes, shape)
+        except VisionkitError:
+            raise
+        except Exception as error:
+            raise ModelError(f"{known.full_name} failed to build for the input {shape}: {error!r}") from error
+    _freeze(module, freeze)
+    return module
 
 
 def list_models(pattern: str = "*") -> list[str]:
@@ -142,15 +153,16 @@ def _timm_preset(config: PretrainedCfg) -> Preset:
     )
 
 
-def _create_timm(name: str, num_classes: int, shape: InputShape, pretrained: bool, local: Path | None) -> nn.Module:
+def timm_weights(name: str) -> HubWeights:
+    if not (repository := (timm_config(name).hf_hub_id or "").partition("@")[0]):
+        raise ModelError(f"{name} has no pretrained weights. To train it from scratch: --model {name} --weights none.")
+    return PINNED.get(repository, HubWeights(repository=repository))
+
+
+def create_timm(name: str, num_classes: int, shape: InputShape, weights: Path | None) -> nn.Module:
     import timm
 
-    source = None
-    if pretrained or local:
-        repository = (timm_config(name).hf_hub_id or "").partition("@")[0]
-        if not (repository or local):
-            raise ModelError(f"{name} has no pretrained weights. To train it from scratch, pass --weights none.")
-        source = {"file": str(weights_file(repository or name, local)), "custom_load": False}
+    source = {"file": str(weights), "custom_load": False} if weights else None
     try:
         module: nn.Module = timm.create_model(
             name,
@@ -161,7 +173,7 @@ def _create_timm(name: str, num_classes: int, shape: InputShape, pretrained: boo
         )
     except Exception as error:  # Each of timm's networks refuses a shape or a file in its own way.
         raise ModelError(f"timm can't build {name} for the input {shape}: {str(error)[:300]}") from error
-    if source and num_classes != timm_config(name).num_classes:
+    if source and 0 < num_classes != timm_config(name).num_classes:
         # timm scales MobileNets' last layer by the class count, so with few classes it starts sure and wrong.
         for layer in _last_layers(module):
             layer.reset_parameters()
@@ -169,21 +181,26 @@ def _create_timm(name: str, num_classes: int, shape: InputShape, pretrained: boo
 
 
 def _last_layers(module: Any) -> list[Any]:
-    heads = module.get_classifier()
+    heads = module.get_classifier() if hasattr(module, "get_classifier") else module
     parts = [part for head in (heads if isinstance(heads, tuple) else [heads]) for part in head.modules()]
-    return [part for part in parts if hasattr(part, "reset_parameters")]
+    layers = [part for part in parts if hasattr(part, "reset_parameters")]
+    return layers[-1:] if heads is module else layers
 
 
 def _freeze(module: Any, freeze: bool | float) -> None:
-    from timm.models import group_parameters
-
     if not 0 <= freeze <= 1:
         raise SettingsError(f"freeze is True, False, or a share from 0 to 1, not {freeze}.")
     if not freeze:
         return
-    groups = [names for _, names in sorted(group_parameters(module, module.group_matcher(coarse=False)).items())]
+    if hasattr(module, "group_matcher"):
+        from timm.models import group_parameters
+
+        blocks = sorted(group_parameters(module, module.group_matcher(coarse=False)).items())
+        groups = [list(map(module.get_parameter, names)) for _, names in blocks]
+    else:
+        groups = [own for layer in module.modules() if (own := list(layer.parameters(recurse=False)))]
     for group in groups[: round(freeze * len(groups))]:
-        for name in group:
-            module.get_parameter(name).requires_grad_(False)
+        for parameter in group:
+            parameter.requires_grad_(False)
     for layer in _last_layers(module):
         layer.requires_grad_(True)

@@ -51,25 +51,32 @@ class Traced:
     def __init__(self, module: nn.Module, input_shape: tuple[int, int, int], preset: Preset | None) -> None:
         channels, height, width = input_shape
         example = torch.zeros(2, height, width, channels, dtype=torch.uint8) if preset else torch.zeros(2, *input_shape)
-        model = _export(_Whole(module, preset).eval(), example)
-        graph, state = model.graph, {f"module.{name}": array for name, array in arrays_of(module).items()}
-        used = {name for node in graph.node for name in node.input}
-        self._names = [name.removeprefix("module.") for name in state if name in used]
-        for values in (graph.input, graph.initializer, graph.value_info):
-            for value in [each for each in values if each.name in state]:
-                values.remove(value)
-        graph.initializer.extend(placeholder(name, state[f"module.{name}"]) for name in self._names)
-        for node in graph.node:
-            node.input[:] = [name.removeprefix("module.") if name in state else name for name in node.input]
-            # These hold stack traces, with the paths of the user's machine.
-            node.ClearField("doc_string")
-            node.ClearField("metadata_props")
-        self._graph = model.SerializeToString()
+        self._model = traced(_Whole(module, preset), example, ["logits", "features"])
 
     def with_weights(self, weights: Weights) -> tuple[OnnxModel, Weights]:
         """The network, and the weights that only training needs."""
-        named = {name: weights[name] for name in self._names}
-        return OnnxModel(self._graph, named), {name: array for name, array in weights.items() if name not in named}
+        named = {name: weights[name] for name in self._model.weights}
+        return OnnxModel(self._model.graph, named), {
+            name: array for name, array in weights.items() if name not in named
+        }
+
+
+def traced(wrapper: nn.Module, example: Tensor, outputs: list[str], *, any_size: bool = False) -> OnnxModel:
+    """The graph of a module that gives a tuple. Its weights are those of `wrapper.module`, shared and not copied."""
+    model = _export(wrapper.eval(), example, outputs, {0: "N", 2: "H", 3: "W"} if any_size else {0: "N"})
+    graph, state = model.graph, wrapper.state_dict()
+    used = {name for node in graph.node for name in node.input}
+    weights = {name.removeprefix("module."): tensor.cpu().numpy() for name, tensor in state.items() if name in used}
+    for values in (graph.input, graph.initializer, graph.value_info):
+        for value in [each for each in values if each.name in state]:
+            values.remove(value)
+    graph.initializer.extend(placeholder(name, array) for name, array in weights.items())
+    for node in graph.node:
+        node.input[:] = [name.removeprefix("module.") if name in state else name for name in node.input]
+        # These hold stack traces, with the paths of the user's machine.
+        node.ClearField("doc_string")
+        node.ClearField("metadata_props")
+    return OnnxModel(model.SerializeToString(), weights)
 
 
 def arrays_of(module: nn.Module) -> Weights:
@@ -84,9 +91,9 @@ def load_arrays(module: nn.Module, weights: Weights) -> None:
         raise ModelError(f"These weights don't fit the network. {str(error)[:400]}") from error
 
 
-def _export(whole: nn.Module, example: Tensor) -> onnx.ModelProto:
-    names: dict[str, Any] = {"input_names": ["pictures"], "output_names": ["logits", "features"]}
-    with _hushed():
+def _export(whole: nn.Module, example: Tensor, outputs: list[str], axes: dict[int, str]) -> onnx.ModelProto:
+    names: dict[str, Any] = {"input_names": ["pictures"], "output_names": outputs}
+    with _hushed(), torch.no_grad():
         # The older exporter is twenty times as fast; the newer one knows more operations.
         with contextlib.suppress(RuntimeError):
             torch.onnx.export(
@@ -97,13 +104,13 @@ def _export(whole: nn.Module, example: Tensor) -> onnx.ModelProto:
                 export_params=False,
                 do_constant_folding=False,
                 opset_version=OPSET,
-                dynamic_axes={name: {0: "N"} for name in ("pictures", "logits", "features")},
+                dynamic_axes={"pictures": axes} | {name: {0: "N"} for name in outputs},
                 **names,
             )
             return onnx.load_from_string(file.getvalue())
         try:
             program: Any = torch.onnx.export(
-                whole, (example,), optimize=False, opset_version=OPSET, dynamic_shapes=[{0: "N"}], **names
+                whole, (example,), optimize=False, opset_version=OPSET, dynamic_shapes=[axes], **names
             )
         except RuntimeError as error:
             raise ModelError(

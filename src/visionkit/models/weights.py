@@ -1,49 +1,63 @@
 """Find pretrained weights: in a file or folder of the user's, in the hub's cache, or by download."""
 
+from itertools import product
 from pathlib import Path
 
-import safetensors
-import safetensors.numpy
+from visionkit.core.backbone import HubWeights
+from visionkit.errors import WeightsError
 
-from visionkit.base.progress import say
-from visionkit.errors import ModelError, WeightsError
-from visionkit.runtime.onnx_model import Weights
+FILE = "model.safetensors"
 
-_FILE = "model.safetensors"
+# The weights that visionkit chooses by itself are held to one revision and one hash.
+MOBILENET_WEIGHTS = HubWeights(
+    repository="timm/mobilenetv3_large_100.ra_in1k",
+    revision="96f46a1c52932f27492dff66c72378eb99b443a7",
+    sha256="f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
+)
+DINOV2_WEIGHTS = HubWeights(
+    repository="timm/vit_small_patch14_dinov2.lvd142m",
+    revision="4610ca143709d58a633b6397a74412c2c3842454",
+    sha256="04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",
+)
+SIGLIP_WEIGHTS = HubWeights(
+    repository="google/siglip-base-patch16-224",
+    revision="7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    part="vision_model.",
+    sha256="c8fab9e7f05dc2d1c48f3a6512e4d579d7ec8e92171908fcef02afabe7e86ab0",
+)
+PINNED = {each.repository: each for each in (MOBILENET_WEIGHTS, DINOV2_WEIGHTS, SIGLIP_WEIGHTS)}
 
 
-def weights_file(repository: str, local: Path | None = None) -> Path:
-    """The safetensors file of a hub repository. A `local` folder holds it as `NAME.safetensors`."""
-    name = repository.rpartition("/")[2]
+def weights_at_hand(weights: HubWeights, local: Path | None = None) -> Path | None:
+    """The safetensors file, if it needs no download. A `local` folder holds it as `NAME.safetensors`."""
+    if local is not None:
+        path = local / f"{weights.name}.safetensors" if local.is_dir() else local
+        return path if path.is_file() else None
+    from huggingface_hub import try_to_load_from_cache
+
+    for revision, file in product((weights.revision, "main"), (weights.part + FILE, FILE)):
+        if isinstance(cached := try_to_load_from_cache(weights.repository, file, revision=revision), str):
+            return Path(cached)
+    return None
+
+
+def weights_file(weights: HubWeights, local: Path | None = None) -> Path:
+    # Looking first spares every run a round trip, and a long wait when offline.
+    if path := weights_at_hand(weights, local):
+        return path
+    name, address = weights.name, f"https://huggingface.co/{weights.repository}/resolve/main/{FILE}"
     if local is not None:
         path = local / f"{name}.safetensors" if local.is_dir() else local
-        if not path.is_file():
-            raise WeightsError(f"There are no weights at {path}. Save {_address(repository)} there.")
-        return path
-    import huggingface_hub
+        raise WeightsError(f"There are no weights at {path}. Save {address} there.")
+    from visionkit.models.download import DownloadError, download
 
-    # Asking the cache first spares every run a round trip, and a long wait when offline.
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, _FILE), str):
-        return Path(cached)
-    say(f"Downloading the pretrained weights of {name}. This happens once.")
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, _FILE))
-    except Exception as error:  # The hub's client raises its own, its HTTP library's and the system's.
+        return download(weights, FILE)
+    except DownloadError as error:
         raise WeightsError(
-            f"Can't download the pretrained weights of {name} ({type(error).__name__}).\nWays out:\n"
+            f"Can't download the pretrained weights of {name} ({error}).\nWays out:\n"
             "- connect to the internet once, or set HF_ENDPOINT to a mirror of the hub;\n"
-            f"- on another machine, save {_address(repository)} as FOLDER/{name}.safetensors,"
+            f"- on another machine, save {address} as FOLDER/{name}.safetensors,"
             " and pass --weights FOLDER (weights='FOLDER');\n"
             "- train from scratch, which needs many more pictures: --weights none (weights=None)."
         ) from error
-
-
-def read_weights(path: Path) -> Weights:
-    try:
-        return safetensors.numpy.load_file(path)
-    except (OSError, TypeError, safetensors.SafetensorError) as error:
-        raise ModelError(f"{path} is not a whole safetensors file ({error}). Download it again.") from error
-
-
-def _address(repository: str) -> str:
-    return f"https://huggingface.co/{repository}/resolve/main/{_FILE}"

@@ -1,4 +1,4 @@
-"""The three hooks that a plugin may implement."""
+"""The four hooks that a plugin may implement."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -6,6 +6,7 @@ from typing import Protocol
 import pluggy
 
 from visionkit.core.architecture import Architecture
+from visionkit.core.backbone import Backbone
 from visionkit.core.crawler import Crawler
 from visionkit.core.label_format import LabelFormat
 
@@ -19,6 +20,10 @@ class Hooks(Protocol):
     @_hookspec
     def visionkit_architectures(self) -> Iterable[Architecture]:
         """Return networks that can be built by name."""
+
+    @_hookspec
+    def visionkit_backbones(self) -> Iterable[Backbone]:
+        """Return pretrained networks whose frozen features a head can be solved on."""
 
     @_hookspec
     def visionkit_crawlers(self) -> Iterable[Crawler]:

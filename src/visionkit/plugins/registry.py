@@ -11,15 +11,17 @@ import pluggy
 
 from visionkit.base.text import did_you_mean, some_of
 from visionkit.core.architecture import Architecture
+from visionkit.core.backbone import Backbone
 from visionkit.core.crawler import Crawler
 from visionkit.core.label_format import LabelFormat
 from visionkit.errors import PluginError
 from visionkit.plugins.hooks import PROJECT, Hooks
 
-Record = TypeVar("Record", Architecture, Crawler, LabelFormat)
+Record = TypeVar("Record", Architecture, Backbone, Crawler, LabelFormat)
 
 KINDS: dict[type[Any], tuple[str, str]] = {
     Architecture: ("architecture", "visionkit_architectures"),
+    Backbone: ("backbone", "visionkit_backbones"),
     Crawler: ("crawler", "visionkit_crawlers"),
     LabelFormat: ("label format", "visionkit_label_formats"),
 }
@@ -116,6 +118,8 @@ def check_record(record: Any, kind: type) -> None:
         raise ValueError(f"each {noun} needs a name, without a colon, not {name!r}")
     if not isinstance(description, str):
         raise TypeError(f"the description of the {noun} {name!r} must be text, not {description!r}")
+    if kind is Backbone and not getattr(vars(record)["preset"], "size", None):
+        raise ValueError(f"the backbone {name!r} needs a preset with a size, such as transforms.squash(224)")
     for field in _FUNCTIONS:
         if hasattr(record, field) and not callable(value := getattr(record, field)):
             raise TypeError(f"the {field} of the {noun} {name!r} must be a function, not {value!r}")

@@ -1,7 +1,8 @@
 """Write ONNX graphs as ordinary function calls."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -27,6 +28,12 @@ def placeholder(name: str, array: NDArray[Any]) -> TensorProto:
     return tensor
 
 
+def _inputs(node: onnx.NodeProto) -> list[str]:
+    """The values that a node reads, those inside its branches and loops included."""
+    inner = [name for attribute in node.attribute for each in attribute.g.node for name in _inputs(each)]
+    return [*node.input, *inner]
+
+
 class Graph:
     """A graph under construction. A value is its name."""
 
@@ -38,12 +45,24 @@ class Graph:
             producer_name="visionkit",
         )
         self._weights: dict[str, NDArray[Any]] = {}
+        self._numbers = itertools.count()
+
+    @classmethod
+    def rewriting(cls, model: OnnxModel, replacement: Callable[[Self, onnx.NodeProto], str | None]) -> Self:
+        """A copy of the model. For each node, `replacement` may add others and return the value to use instead."""
+        graph = cls()
+        graph._model, graph._weights = onnx.load_from_string(model.graph), dict(model.weights)
+        graph._model.graph.ClearField("node")
+        for node in onnx.load_from_string(model.graph).graph.node:
+            value = replacement(graph, node)
+            graph._model.graph.node.append(helper.make_node("Identity", [value], node.output) if value else node)
+        return graph
 
     def input(self, name: str, element: int, shape: Shape) -> str:
         self._model.graph.input.append(helper.make_tensor_value_info(name, element, shape))
         return name
 
-    def output(self, name: str, value: str, shape: Shape, element: int = FLOAT) -> None:
+    def output(self, name: str, value: str, shape: Shape | None, element: int = FLOAT) -> None:
         self._model.graph.node.append(helper.make_node("Identity", [value], [name]))
         self._model.graph.output.append(helper.make_tensor_value_info(name, element, shape))
 
@@ -53,9 +72,21 @@ class Graph:
 
     def ops(self, kind: str, count: int, *operands: Operand, **attributes: Any) -> list[str]:
         """Add a node that has `count` results."""
-        results = [f"{kind}:{len(self._model.graph.node)}:{number}" for number in range(count)]
+        results = [f"{kind}:{next(self._numbers)}" for _ in range(count)]
         self._model.graph.node.append(helper.make_node(kind, [*map(self._name, operands)], results, **attributes))
         return results
+
+    def branch(self, condition: str, build: Callable[[], str], otherwise: str) -> str:
+        """The nodes that `build` adds run only if the condition holds."""
+
+        def subgraph(build: Callable[[], str]) -> onnx.GraphProto:
+            nodes = self._model.graph.node
+            start, result = len(nodes), self.op("Identity", build())
+            inner = helper.make_graph(nodes[start:], result, [], [helper.make_tensor_value_info(result, FLOAT, None)])
+            del nodes[start:]
+            return inner
+
+        return self.op("If", condition, then_branch=subgraph(build), else_branch=subgraph(lambda: otherwise))
 
     def scaled(self, pixels: str, preset: Preset) -> str:
         """From a preset's uint8 `N×H×W×C` pixels to the float `N×C×H×W` input of a network."""
@@ -74,7 +105,7 @@ class Graph:
 
     def include(self, network: OnnxModel, value: str) -> dict[str, str]:
         """Add a whole network that reads `value`, and return its outputs by name."""
-        prefix = f"{len(self._model.graph.node)}/"
+        prefix = f"{next(self._numbers)}/"
         inner = onnx.compose.add_prefix(onnx.load_from_string(network.graph), prefix).graph
         self._model.graph.node.append(helper.make_node("Identity", [value], [inner.input[0].name]))
         self._model.graph.node.extend(inner.node)
@@ -82,8 +113,21 @@ class Graph:
         self._weights.update({prefix + name: array for name, array in network.weights.items()})
         return {output.name.removeprefix(prefix): output.name for output in inner.output}
 
-    def network(self) -> OnnxModel:
-        return OnnxModel(self._model.SerializeToString(), dict(self._weights))
+    def model(self) -> OnnxModel:
+        """The finished graph, without the nodes and weights that no output needs."""
+        model = onnx.load_from_string(self._model.SerializeToString())
+        needed, nodes = {output.name for output in model.graph.output}, []
+        for node in reversed(self._model.graph.node):
+            if needed.intersection(node.output):
+                needed.update(_inputs(node))
+                nodes.append(node)
+        for field in ("node", "initializer", "value_info"):
+            model.graph.ClearField(field)
+        model.graph.node.extend(reversed(nodes))
+        model.graph.initializer.extend(each for each in self._model.graph.initializer if each.name in needed)
+        return OnnxModel(
+            model.SerializeToString(), {name: self._weights[name] for name in self._weights if name in needed}
+        )
 
     def standalone(self, metadata: Mapping[str, str]) -> bytes:
         """An ordinary ONNX file, with the weights inside."""

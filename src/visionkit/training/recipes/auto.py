@@ -1,109 +1,145 @@
-"""The automatic recipe: the cheapest model first, and more only while held-out pictures show room to gain."""
+"""The automatic recipe: the cheapest model first, and more only where held-out pictures show room to gain."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from visionkit import transforms
-from visionkit.backbones.extractor import DINOV2, MOBILENET, TINY_SIDE, Extractor, backbone_preset, working_side
+import numpy as np
+
+from visionkit.backbones.builtin import DINOV2, MOBILENET, SIGLIP
+from visionkit.backbones.extractor import Extractor
+from visionkit.backbones.store import converted
 from visionkit.base.progress import say
-from visionkit.errors import DivergedError, WeightsError
+from visionkit.core.backbone import Backbone
+from visionkit.core.policy import POLICY
+from visionkit.errors import DivergedError, VisionkitError, WeightsError
+from visionkit.heads.cascade import hardest_first, margin_threshold
 from visionkit.training.context import FitContext, FitResult
 from visionkit.training.devices import choose_device
 from visionkit.training.recipes import time_budget
-from visionkit.training.recipes.frozen import FrozenStage
-
-# Held-out errors above which each further step is worth its time.
-_TRY_FROM_SCRATCH, _TRY_ON_A_GPU, _ADD_DINOV2, _TRY_TUNING = 0.015, 0.015, 0.08, 0.25
-_PICTURES_A_CLASS_TO_TUNE = 50
-_ENOUGH_TO_START_FROM_SCRATCH = 10_000
-_SMALL_SIDE = 128
-_FAST_SIDE = 160
-_LEAST_SECONDS_FOR_TORCH = 15
+from visionkit.training.recipes.frozen import FrozenFit, FrozenRecipe, Solved
+from visionkit.training.recipes.sizes import cheap_extractor, extractor_for
+from visionkit.transforms import Preset
 
 
 class AutoRecipe:
     def fit(self, context: FitContext) -> FitResult:
-        return _fit(context)
+        if context.settings.backbones:
+            return FrozenRecipe(context.settings.backbones).fit(context)
+        if not context.settings.pretrained or (frozen := _cheap_model(context)) is None:
+            return _trained(context, weights=None)
+        best = frozen.result(frozen.first)
+        with _keeping_the_best(context):
+            if scratch := _from_scratch(context, best):
+                suits = scratch.error <= POLICY.scratch_suits * best.error
+                best = scratch
+                if suits:
+                    return best
+        if context.settings.quality == "fast":
+            return best
+        with _keeping_the_best(context):
+            if stronger := _stronger_backbones(context, frozen, best):
+                best = best if best.model.history.epochs and best.beats(stronger) else stronger
+        del frozen  # Its pixels and features would otherwise stay in memory while a network trains.
+        with _keeping_the_best(context):
+            if tuned := _tuned(context, best):
+                return tuned
+        return best
 
 
-def _fit(context: FitContext) -> FitResult:
-    tiny = max(context.usual_size) <= TINY_SIDE
-    has_time = context.seconds_left() > _LEAST_SECONDS_FOR_TORCH
-    if not context.settings.pretrained or (tiny and has_time and len(context.train) > _ENOUGH_TO_START_FROM_SCRATCH):
-        return _from_scratch(context)
+def _cheap_model(context: FitContext) -> FrozenFit | None:
+    """MobileNet's frozen features. Only tiny pictures can do without them."""
+    fast, tiny = context.settings.quality == "fast", POLICY.is_tiny(context.usual_size)
+    side = POLICY.enlarged_size if tiny else POLICY.fast_size if fast else POLICY.size
     try:
-        mobilenet = _mobilenet(context)
+        extractor = time_budget.largest_that_fits(context, lambda side: cheap_extractor(context, side), side)
     except WeightsError as error:
         if not tiny or context.settings.local_weights:
             raise
         say(f"{error.cause} Pictures this small can do without them.")
-        return _from_scratch(context)
-    stage = FrozenStage(context, mobilenet.preset)
-    best = stage.add(mobilenet)
-    if tiny and best.error > _TRY_FROM_SCRATCH and context.seconds_left() > _LEAST_SECONDS_FOR_TORCH:
-        _announce(best, "trying a small network from scratch")
-        if (scratch := _from_scratch(context)).beats(best):
-            return scratch
-    if context.settings.quality == "fast":
-        return best
-    if dinov2 := _dinov2(context, best, mobilenet):
-        _announce(best, f"adding {DINOV2.title}")
-        best = stage.add(dinov2)
-    del stage  # Its pixels and features would otherwise stay in memory while a network trains.
-    return best if tiny else _tuned_if_better(context, best)
+        return None
+    return FrozenFit(context, [extractor], test_all=not fast)
 
 
-def _mobilenet(context: FitContext) -> Extractor:
-    def at(side: int) -> Extractor:
-        preset = context.completed(backbone_preset(side)) + transforms.imagenet()
-        return Extractor(MOBILENET, preset, side, context.settings.local_weights)
-
-    side = working_side(context.usual_size)
-    if context.settings.quality == "fast":
-        side = min(side, _FAST_SIDE)
-    return at(time_budget.mobilenet_side(context, at, side) if context.settings.time_limit else side)
+def _from_scratch(context: FitContext, best: FitResult) -> FitResult | None:
+    """For tiny pictures, a small network, if it is better."""
+    worth_it = POLICY.is_tiny(context.usual_size) and best.error > POLICY.try_from_scratch
+    if not worth_it or context.seconds_left() < POLICY.seconds_for_torch:
+        return None
+    _announce(best, "trying a small network from scratch")
+    return scratch if (scratch := _trained(context, weights=None)).beats(best) else None
 
 
-def _dinov2(context: FitContext, best: FitResult, mobilenet: Extractor) -> Extractor | None:
-    """The second backbone at the size that the quality or the time allows, if it is wanted at all."""
+def _stronger_backbones(context: FitContext, frozen: FrozenFit, best: FitResult) -> FitResult | None:
+    """SigLIP on the pictures that MobileNet finds hard, if it is better. `best` shows it every picture."""
+    cheap, labels, count = frozen.first.head, frozen.labels, len(frozen.train)
+    thorough = context.settings.quality == "best"
+    tested = ~np.isnan(cheap.cluster_held_out[:, 0])
+    errors = (~labels.task.correct(cheap.cluster_held_out[tested], labels.values[tested])).sum()
+    if not thorough and errors + 1 <= POLICY.good_enough * tested.sum():
+        return None
+    threshold = margin_threshold(cheap, labels, POLICY.errors_caught, POLICY.least_doubted)
+    order, needed = hardest_first(cheap, labels, threshold, POLICY.each_class)
+    needed = max(needed, POLICY.fewest_for_a_cascade)
+    if thorough or needed > POLICY.most_for_a_cascade * count:
+        needed, threshold = count, np.inf
+    most = min(count, POLICY.most_strong * (2 if thorough else 1))
+    added, taken = time_budget.what_fits(context, frozen, _options(context, frozen.stored), min(needed, most), most)
+    if not added:
+        return None
+    which = "every picture" if taken == count else f"the {taken:,} hardest pictures"
+    _announce(best, f"adding {' and '.join(map(str, added))}, on {which}")
+    solved = frozen.with_backbones(added, np.sort(order[:taken]), np.inf if taken == count else threshold)
+    return frozen.result(solved) if _is_worth_its_time(frozen, solved) else None
+
+
+def _at_hand(context: FitContext, wanted: int) -> list[Backbone]:
+    """The strongest backbones that can be had. One file of weights holds only MobileNet's."""
     local = context.settings.local_weights
-    if local and local.is_file():  # One file holds one network's weights.
-        return None
-    at = partial(Extractor, DINOV2, mobilenet.preset, local=local)
-    try:
-        if context.settings.time_limit:
-            return at(side) if (side := time_budget.dinov2_side(context, at, mobilenet)) else None
-        if context.settings.quality == "best":
-            return at(mobilenet.side)
-        return at(112 if max(context.usual_size) <= _SMALL_SIDE else 140) if best.error > _ADD_DINOV2 else None
-    except WeightsError as error:
-        if context.settings.quality == "best":
-            raise
-        say(f"Going on with {MOBILENET.title} alone. {error}")
-        return None
+    found: list[Backbone] = []
+    for backbone in () if local and local.is_file() else (SIGLIP, DINOV2):
+        try:
+            if len(found) < wanted and time_budget.can_prepare(context, backbone):
+                converted(backbone, local)
+                found.append(backbone)
+        except WeightsError as error:
+            say(f"Going on without {backbone.name}, so the model may be less accurate. {error}")
+    return found
 
 
-def _from_scratch(context: FitContext) -> FitResult:
-    return _trained(context, weights=None)
+def _options(context: FitContext, stored: Preset) -> Iterator[list[Extractor]]:
+    """What the quality asks for. A time limit may buy more, or afford only less, so the costliest comes first."""
+    thorough = context.settings.quality == "best"
+    backbones = _at_hand(context, 2 if thorough else 1)
+    usual = POLICY.least_strong_size if max(context.usual_size) <= POLICY.thumbnail_size else POLICY.strong_size
+    if thorough or context.settings.time_limit:
+        yield [extractor_for(context, each, stored, POLICY.size) for each in backbones]
+    for side in dict.fromkeys([usual, POLICY.least_strong_size]):
+        yield [extractor_for(context, each, stored, side) for each in backbones[:1]]
 
 
-def _tuned_if_better(context: FitContext, best: FitResult) -> FitResult:
+def _is_worth_its_time(frozen: FrozenFit, solved: Solved) -> bool:
+    """A small set can't show much either way, so there the backbone that is usually better need only not be worse."""
+    gain = POLICY.clear_gain if len(frozen.train) >= POLICY.fewest_for_a_cascade else -POLICY.clear_gain
+    return frozen.loss(solved) <= frozen.loss(frozen.first) * (1 - gain)
+
+
+def _tuned(context: FitContext, best: FitResult) -> FitResult | None:
+    """A pretrained network trained step by step, if it is better."""
     on_cuda = choose_device(context.settings.device).startswith("cuda")
-    plenty = len(context.train) >= _PICTURES_A_CLASS_TO_TUNE * len(context.classes)
-    worth_it = best.error > _TRY_ON_A_GPU if on_cuda else plenty and best.error > _TRY_TUNING
+    plenty = len(context.train) >= POLICY.each_class_to_tune * len(context.classes)
+    worth_it = best.error > POLICY.tune_on_a_gpu if on_cuda else plenty and best.error > POLICY.tune_on_a_cpu
     # Reading and the frozen layers come before the clock can stop anything.
     spent = (context.settings.time_limit or 0) - (left := context.seconds_left())
-    if not worth_it or left < max(_LEAST_SECONDS_FOR_TORCH, spent):
-        return best
-    backbone = DINOV2 if on_cuda else MOBILENET
-    _announce(best, f"tuning {backbone.title}")
-    try:
-        tuned = _trained(context, model=backbone.name)
-    except (DivergedError, WeightsError) as error:
-        say(f"Keeping the frozen model. {error}")
-        return best
-    return tuned if tuned.beats(best) else best
+    if POLICY.is_tiny(context.usual_size) or not worth_it or left < max(POLICY.seconds_for_torch, spent):
+        return None
+    local = context.settings.local_weights
+    # One file holds one network's weights, and those were MobileNet's.
+    backbone = DINOV2 if on_cuda and not (local and local.is_file()) else MOBILENET
+    _announce(best, f"tuning {backbone.name}")
+    tuned = _trained(context, model=backbone.weights and backbone.weights.name)
+    return tuned if tuned.beats(best) else None
 
 
 def _trained(context: FitContext, **changes: Any) -> FitResult:
@@ -112,5 +148,18 @@ def _trained(context: FitContext, **changes: Any) -> FitResult:
     return FinetuneRecipe().fit(replace(context, settings=replace(context.settings, **changes)))
 
 
+@contextmanager
+def _keeping_the_best(context: FitContext) -> Iterator[None]:
+    """A later stage may fail, as when a GPU runs out of memory, without costing the model so far."""
+    # Processes can go on together only after an error that all of them meet.
+    survivable = (
+        (VisionkitError, RuntimeError, MemoryError) if context.processes.size == 1 else (DivergedError, WeightsError)
+    )
+    try:
+        yield
+    except survivable as error:
+        say(f"Keeping the best model so far, because that step failed. {str(error) or type(error).__name__}")
+
+
 def _announce(so_far: FitResult, next_step: str) -> None:
-    say(f"Frozen features get {1 - so_far.error:.1%} of held-out pictures right; {next_step}.")
+    say(f"The best model so far gets {1 - so_far.error:.1%} of held-out pictures right; {next_step}.")

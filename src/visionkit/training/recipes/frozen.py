@@ -1,93 +1,192 @@
-"""The stage that needs no torch: frozen features, and a head solved on them."""
+"""The recipe that needs no torch: frozen features, and a head solved on them."""
 
+import math
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from visionkit.backbones.catalogue import look_up
+from visionkit.backbones.encoder import classifier_graph
 from visionkit.backbones.extractor import Extractor
 from visionkit.classifier.card import Card
 from visionkit.classifier.model import Classifier
+from visionkit.core.backbone import Backbone
 from visionkit.data.reading import DecodedImages
-from visionkit.data.rows import Rows
+from visionkit.errors import SettingsError
+from visionkit.heads.cascade import Cascade, cascade_of
+from visionkit.heads.clusters import scene_clusters
+from visionkit.heads.embedding import Features, Floats, Indexable, Selection
 from visionkit.heads.familiarity import MOST_FITTED, familiarity_from_folds, sample_for_familiarity
-from visionkit.heads.kernel import Head, fit_head
-from visionkit.runtime.graph import UINT8, Graph
-from visionkit.runtime.onnx_model import OnnxModel
+from visionkit.heads.kernel import Head, Labels, fit_head
+from visionkit.metrics.history import Epoch
 from visionkit.training.balancing import class_weights
 from visionkit.training.context import FitContext, FitResult
-from visionkit.transforms import Preset
+from visionkit.training.recipes.sizes import extractor_for
 
 # About what calibration finds, for a set too small to hold anything out.
 _USUAL_TEMPERATURE = 0.2
-_CHUNK = 2048
+_LEFT_OUT_IN_TURN = (
+    "Each picture was scored by a fit without it and its copies. These scores also chose the head's settings."
+)
 
 
-@dataclass
-class FrozenStage:
-    """Backbones are added one by one; each addition solves the head again on all their features."""
+@dataclass(frozen=True)
+class FrozenRecipe:
+    """One head on all the backbones that the user named."""
 
-    context: FitContext
-    preset: Preset
+    backbones: Sequence[str | Backbone]
 
-    def __post_init__(self) -> None:
-        self._train, self._val = self.context.read(self.preset)
-        self._extractors: list[Extractor] = []
-        self._features: list[Rows] = []
-        self._val_features: list[Rows] = []
-
-    def add(self, extractor: Extractor) -> FitResult:
-        context, train = self.context, self._train
-        self._extractors.append(extractor)
-        self._features.append(extractor.features(train, context.processes))
-        if self._val:
-            self._val_features.append(extractor.features(self._val, context.processes))
-        head = context.processes.on_rank_zero(lambda: fit_head(self._features, train, seed=context.settings.seed))
-        labels = context.labels(train)[head.tested]
-        temperature = context.task.fit_temperature(head.held_out, labels) if len(labels) else _USUAL_TEMPERATURE
-        # Moving each class's log-odds is what weighing its pictures would do.
-        bias = temperature * np.log(class_weights(context.settings.balance, context.classes, context.labels(train)))
-        if context.settings.balance and len(labels):
-            temperature = context.task.fit_temperature(head.held_out + bias, labels)
-        model = self._classifier(head, bias, temperature)
-        if self._val:
-            scores = self._scores(head, self._val)
-            return context.result(
-                model, train, self._val, scores + bias, "These pictures also guided the choice of recipe."
+    def fit(self, context: FitContext) -> FitResult:
+        settings, backbones = context.settings, [look_up(each) for each in self.backbones]
+        if settings.time_limit or settings.quality != "balanced" or settings.device not in (None, "auto", "cpu"):
+            raise SettingsError(
+                "A named backbone runs once over every picture, on the CPU, so quality, time_limit and a GPU would "
+                "change nothing. Leave them out, or leave backbone out."
             )
-        how = "Each picture was scored by a fit without it and its copies. These scores also chose the head's settings."
-        return context.result(model, train, train.subset(head.tested), head.held_out + bias, how)
+        if settings.local_weights and not any(each.weights for each in backbones):
+            raise SettingsError(f"{backbones[0].name} loads its own weights, so weights= would be ignored.")
+        largest = max((each.preset for each in backbones), key=lambda preset: preset.input_shape)
+        stored = context.completed(largest).plain()
+        wanted = [context.completed(each.preset) for each in backbones]
+        if len({(each.fit or "squash", bool(each.grey)) for each in wanted}) > 1:
+            raise SettingsError(
+                "These backbones crop or colour a picture differently, and all must share one. "
+                "Choose it, as in preset='squash:224'."
+            )
+        sides = [round(np.prod(each.preset.input_shape[1:]) ** 0.5) for each in backbones]
+        extractors = [extractor_for(context, each, stored, side) for each, side in zip(backbones, sides, strict=True)]
+        fit = FrozenFit(context, extractors)
+        return fit.result(fit.first)
 
-    def _scores(self, head: Head, pictures: DecodedImages) -> np.ndarray:
-        parts = np.array_split(np.arange(len(pictures)), len(pictures) // _CHUNK + 1)
-        return np.concatenate([head.scores(self._val_features, part) for part in parts])
 
-    def _classifier(self, head: Head, bias: np.ndarray, temperature: float) -> Classifier:
-        used = sorted({view.backbone for view, _ in head.embedding.parts})
-        extractors = [self._extractors[number] for number in used]
-        looks = " and ".join(f"{each.backbone.title} at {each.side} px" for each in extractors)
+@dataclass(frozen=True)
+class Solved:
+    """A head, or a cascade that starts with it. The held-out scores are those of the whole."""
+
+    extractors: list[Extractor]
+    features: Features
+    """Of every training picture, for the extractors that `head` uses."""
+    head: Head
+    held_out: Floats
+    cluster_held_out: Floats
+    cascade: Cascade | None = None
+
+
+class FrozenFit:
+    """Reads the pictures, and solves a `first` head. Further backbones can then be added to it."""
+
+    def __init__(self, context: FitContext, extractors: list[Extractor], *, test_all: bool = False) -> None:
+        self._context, self.stored, self._solved = context, extractors[0].stored, 0
+        self.train, self.val = context.read(self.stored)
+        if context.settings.validation:
+            self.train, self.val = context.held_out(self.train, self.val)
+        features = [each.features(self.train, context.processes) for each in extractors]
+        self._started, self.seconds_to_solve = time.monotonic(), 0.0
+        values, groups = context.labels(self.train), self.train.groups
+        clusters = context.processes.on_rank_zero(lambda: scene_clusters(features, context.task.strata(values), groups))
+        self.labels = Labels(context.task, len(context.classes), values, groups, clusters)
+        head = self._head(features, self.labels, test_all)
+        self.first = Solved(extractors, features, head, head.held_out, head.cluster_held_out)
+
+    def loss(self, solved: Solved) -> float:
+        return self.labels.loss(solved.held_out, solved.cluster_held_out)
+
+    def with_backbones(self, added: list[Extractor], chosen: NDArray[np.intp], threshold: float) -> Solved:
+        """They see the `chosen` pictures, and later those whose margin is below `threshold`."""
+        first, pictures = self.first, self.train.subset(chosen)
+        extractors = first.extractors + added
+        features: list[Mapping[str, Indexable]] = [
+            {name: Selection(values, chosen) for name, values in each.items()} for each in first.features
+        ]
+        features += [each.features(pictures, self._context.processes) for each in added]
+        strong = self._head(features, self.labels[chosen], test_all=True)
+        if np.isinf(threshold) and len(chosen) == len(self.train):
+            return Solved(extractors, features, strong, strong.held_out, strong.cluster_held_out)
+        cascade, (held_out, by_cluster) = cascade_of(first.head, strong, chosen, self.labels, threshold)
+        return Solved(extractors, first.features, first.head, held_out, by_cluster, cascade)
+
+    def result(self, solved: Solved) -> FitResult:
+        context, task = self._context, self._context.task
+        tested = np.flatnonzero(~np.isnan(solved.held_out[:, 0]))
+        scores, labels, bias = solved.held_out[tested], self.labels.values[tested], np.zeros(self.labels.classes, "f")
+        temperature = task.fit_temperature(scores, labels) if len(tested) else _USUAL_TEMPERATURE
+        if balance := context.settings.balance:
+            # Moving each class's log-odds is what weighing its pictures would do.
+            bias += temperature * np.log(class_weights(balance, context.classes, self.labels.values))
+            temperature = task.fit_temperature(scores + bias, labels) if len(tested) else temperature
+        model = self._classifier(solved, bias, temperature)
+        if self.val:
+            how = "These pictures also guided the choice of recipe."
+            result = context.result(model, self.train, self.val, self._scores(solved, self.val) + bias, how)
+        else:
+            how = _LEFT_OUT_IN_TURN
+            result = context.result(model, self.train, self.train.subset(tested), scores + bias, how)
+        self._tell_callbacks(result)
+        return result
+
+    def _head(self, features: Features, labels: Labels, test_all: bool) -> Head:
+        seed = self._context.settings.seed
+        return self._context.processes.on_rank_zero(lambda: fit_head(features, labels, seed=seed, test_all=test_all))
+
+    def _scores(self, solved: Solved, pictures: DecodedImages) -> Floats:
+        """What the model's graph computes, but from cached features."""
+
+        def of(head: Head, pictures: DecodedImages) -> Floats:
+            features = [
+                each.features(pictures, self._context.processes) if number in head.embedding.backbones else {}
+                for number, each in enumerate(solved.extractors)
+            ]
+            return head.scores(features, range(len(pictures)))
+
+        scores = of(solved.head, pictures)
+        if cascade := solved.cascade:
+            doubted = np.flatnonzero(self._context.task.margins(scores) < cascade.threshold)
+            scores[doubted] = cascade.mixed(scores[doubted], of(cascade.strong, pictures.subset(doubted)))
+        return scores
+
+    def _classifier(self, solved: Solved, bias: Floats, temperature: float) -> Classifier:
+        head, cascade, dataset = solved.head, solved.cascade, self.train.dataset
+        always = sorted(head.embedding.backbones)
+        in_doubt = sorted(cascade.strong.embedding.backbones - set(always)) if cascade else []
+        recipe = f"frozen {' and '.join(str(solved.extractors[at]) for at in always)}"
+        if in_doubt:
+            recipe += f" and, where that is unsure, {' and '.join(str(solved.extractors[at]) for at in in_doubt)}"
         card = Card(
-            classes=self.context.classes,
-            architecture=" + ".join(each.backbone.name for each in extractors) + " + kernel head",
+            classes=self._context.classes,
+            architecture=" + ".join(
+                [*(solved.extractors[at].backbone.name for at in always + in_doubt), "kernel head"]
+            ),
             provider=None,
-            input_shape=self.preset.input_shape,
-            preset=self.preset,
-            decoding=self._train.dataset.decoding,
-            own_loader=self._train.dataset.loader is not None,
+            input_shape=self.stored.input_shape,
+            preset=self.stored,
+            decoding=dataset.decoding,
+            own_loader=dataset.loader is not None,
             temperature=temperature,
-            recipe=f"frozen {looks}, with a kernel head solved on {len(self._train):,} pictures",
+            recipe=f"{recipe}, with a kernel head solved on {len(self.train):,} pictures",
         )
-        labels = self._train.dataset.labels
-        sample = sample_for_familiarity(labels, MOST_FITTED)
-        vectors = head.embedding.of(self._features, sample)
-        familiarity = familiarity_from_folds(vectors, labels[sample], self._train.groups[sample])
-        network = self._network(head, bias, extractors)
-        return Classifier(card=card, network=network, familiarity=familiarity, loader=self._train.dataset.loader)
+        sample = sample_for_familiarity(self.labels.strata, MOST_FITTED)
+        vectors = head.embedding.of(solved.features, sample)
+        familiarity = familiarity_from_folds(vectors, self.labels.strata[sample], self.labels.groups[sample])
+        network = classifier_graph(solved.extractors, head, cascade, bias, self._context.task)
+        return Classifier(card=card, network=network, familiarity=familiarity, loader=dataset.loader)
 
-    def _network(self, head: Head, bias: np.ndarray, extractors: list[Extractor]) -> OnnxModel:
-        channels, height, width = self.preset.input_shape
-        graph = Graph()
-        pixels = graph.input("pictures", UINT8, ["N", height, width, channels])
-        vector = head.embedding.add_to(graph, [graph.include(each.network, pixels) for each in extractors])
-        graph.output("logits", graph.op("Add", head.add_to(graph, vector), bias), ["N", len(bias)])
-        graph.output("features", vector, ["N", head.landmarks.shape[1]])
-        return graph.network()
+    def _tell_callbacks(self, result: FitResult) -> None:
+        self._solved, scored, started = self._solved + 1, result.model.validation, self._started
+        self._started = time.monotonic()
+        self.seconds_to_solve = self._started - started
+        loss, accuracy = (scored.loss, scored.accuracy) if scored else (math.nan, math.nan)
+        epoch = Epoch(
+            number=self._solved,
+            step=self._solved,
+            loss=loss,
+            accuracy=accuracy,
+            val_loss=loss if scored else None,
+            val_accuracy=accuracy if scored else None,
+            learning_rate=0.0,
+            seconds=self.seconds_to_solve,
+        )
+        for callback in self._context.settings.callbacks if self._context.processes.is_rank_zero else ():
+            callback.on_epoch(epoch)

@@ -8,13 +8,14 @@ import torch
 from torch import nn
 
 from visionkit import transforms
-from visionkit.backbones.extractor import MOBILENET, TINY_SIDE
 from visionkit.classifier.inputs import transformed
 from visionkit.classifier.model import Classifier
+from visionkit.core.policy import POLICY
 from visionkit.data.dataset import ImageDataset
 from visionkit.errors import ImageError, ModelError, SettingsError
 from visionkit.models.catalogue import TIMM, ModelSpec, create_model, look_up
 from visionkit.models.tracing import load_arrays
+from visionkit.models.weights import MOBILENET_WEIGHTS
 from visionkit.plugins.hooks import PROJECT
 from visionkit.shapes import size_within
 from visionkit.training.context import FitContext
@@ -47,7 +48,7 @@ def make_trainable(context: FitContext, device: str) -> TrainableModel:
         base = known.preset if known else _own_size(context, _LARGEST_OWN_SIDE) + transforms.unit()
     preset = None if context.train.transform else context.completed(base)
     shape = preset.input_shape if preset else _shape_of_own_transform(context)
-    pretrained = bool(known and known.provider == TIMM and (settings.pretrained or earlier))
+    pretrained = bool(known and known.pretrained and (settings.pretrained or earlier))
     if isinstance(source, ModelSpec):
         usual_freeze = _FROZEN_ON_A_CPU if pretrained and device == "cpu" else False
         module = create_model(
@@ -87,8 +88,8 @@ def _known(context: FitContext) -> ModelSpec:
     if isinstance(model, str):
         return look_up(model)
     if context.earlier is None:
-        if context.settings.pretrained and max(context.usual_size) > TINY_SIDE:
-            return look_up(MOBILENET.name)
+        if context.settings.pretrained and not POLICY.is_tiny(context.usual_size):
+            return look_up(MOBILENET_WEIGHTS.repository)
         return ModelSpec(
             "small-net", PROJECT, _own_size(context, _LARGEST_SCRATCH_SIDE) + Preset(mean=(0.5,), std=(0.25,))
         )
@@ -118,7 +119,7 @@ def _shape_of_own_transform(context: FitContext) -> tuple[int, int, int]:
         if not all(np.array_equal(first, other) for other in others):
             raise SettingsError(
                 "Your transform is random, so it can't serve for validation and prediction. Split first, and give "
-                "the validation side a plain one: fit(train, val.with_transform(plain))."
+                "the validation set a plain one: fit(train, val.with_transform(plain))."
             )
         channels, height, width = first.shape
         return channels, height, width

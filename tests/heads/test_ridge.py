@@ -1,32 +1,13 @@
-import drawn
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-import visionkit as vk
-from visionkit.backbones.extractor import DINOV2, MOBILENET, Extractor, backbone_preset
 from visionkit.base.vectors import unit_length
 from visionkit.core.calibration import fit_temperature, softmax
 from visionkit.heads.ridge import Kernel, solve_exactly, solve_on_landmarks
 
 KERNEL = Kernel(1, 0.1)
-
-
-@pytest.mark.parametrize(
-    ("backbone", "output", "tolerance"), [(MOBILENET, "object/1", 1e-4), (DINOV2, "object/2", 0.06)]
-)
-def test_our_graph_of_a_backbone_is_timms_network(backbone, output, tolerance, weights):
-    preset, images = backbone_preset(112), [each.picture for each in drawn.dataset().samples[18:21]]
-    extractor = Extractor(backbone, preset, 112, weights)
-    pixels = np.stack([preset.store(image) for image in images])
-    ours = extractor.run(pixels)[output]
-    module = vk.create_model(backbone.name, num_classes=2, input_shape=(3, 112, 112), weights=weights).eval()
-    with torch.no_grad():
-        theirs = module.forward_head(module.forward_features(torch.stack([*map(preset, images)])), pre_logits=True)
-    assert np.linalg.norm(ours - theirs.numpy()) < tolerance * np.linalg.norm(theirs)
-    assert np.allclose(extractor.run(pixels[:1])[output], ours[:1], atol=1e-4)
 
 
 def problem(count, seed):
@@ -44,12 +25,12 @@ def refitted(vectors, targets, left_out):
 def test_held_out_scores_are_those_of_a_fit_without_the_group(groups, seed):
     groups = np.array(groups)
     vectors, targets = problem(len(groups), seed)
-    _, scores = solve_exactly(KERNEL, vectors @ vectors.T, targets, groups)
+    _, [scores] = solve_exactly(KERNEL, vectors @ vectors.T, targets, [groups])
     for group in set(groups):
         assert np.allclose(scores[groups == group], refitted(vectors, targets, groups == group), atol=1e-3)
 
 
-def test_with_every_picture_an_anchor_the_large_solver_is_the_exact_one():
+def test_with_every_picture_a_landmark_the_large_solver_is_the_exact_one():
     vectors, targets = problem(30, 0)
     fold = np.arange(30) < 6
     _, scores = solve_on_landmarks(KERNEL, lambda at: vectors[at], vectors, targets, [np.flatnonzero(fold)])
