@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import io
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -29,11 +30,13 @@ if TYPE_CHECKING:
     from visionkit.data.dataset import ImageDataset
     from visionkit.metrics.evaluation import Evaluation
     from visionkit.metrics.history import History
+    from visionkit.metrics.ranking import Curve
 
-__all__ = ["batch", "class_counts", "confusion", "curves", "predictions"]
+__all__ = ["batch", "class_counts", "confusion", "curves", "precision_recall", "predictions", "roc"]
 
 _BLUE, _ORANGE, _GREEN, _RED = "#2563c9", "#e08a3c", "#17835a", "#cf3545"
 _MOST_CLASSES = 120
+_MOST_CURVES = 10
 _MOST_PICTURES = 256
 _PICTURE_SIDE = 512
 _LONGEST_NAME = 24
@@ -57,9 +60,9 @@ def batch(dataset: ImageDataset[object], preset: Preset | None = None, *, count:
 
     Args:
         dataset: Where the pictures come from.
-        preset: How they are prepared and varied. By default the dataset's transform, if that is a preset.
+        preset: How they are prepared and augmented. By default the dataset's transform, if that is a preset.
         count: How many to show, at most 256.
-        seed: Chooses the pictures and their variation.
+        seed: Chooses the pictures and their augmentation.
     """
     order = np.random.default_rng(seed).permutation(len(dataset)).tolist()
     readable = ((index, image) for index in order if (image := _read(dataset, index)))
@@ -70,7 +73,7 @@ def batch(dataset: ImageDataset[object], preset: Preset | None = None, *, count:
     if preset and images:
         seen = preset.preview(images, seed)
         images = [Image.fromarray(each[..., 0] if each.shape[-1] == 1 else each) for each in seen]
-    return _grid(images, [(_short(dataset.samples[index].label), "black") for index in chosen])
+    return _grid(images, [(_short(dataset.samples[index].caption), "black") for index in chosen])
 
 
 def predictions(dataset: ImageDataset[object], predictions: Sequence[Prediction], *, count: int = 16) -> Figure:
@@ -87,7 +90,7 @@ def predictions(dataset: ImageDataset[object], predictions: Sequence[Prediction]
     chosen = np.linspace(0, total - 1, min(total, _checked(count)), dtype=int).tolist()
     return _grid(
         [_read(dataset, index) or Image.new("RGB", (1, 1), "lightgrey") for index in chosen],
-        [_verdict(predictions[index], dataset.samples[index].label) for index in chosen],
+        [_verdict(predictions[index], dataset.samples[index].caption) for index in chosen],
     )
 
 
@@ -113,7 +116,7 @@ def class_counts(counts: Mapping[str, int] | ImageDataset[object], after: Mappin
         rows = np.arange(len(names)) - 0.4 + thickness * (place + 0.5)
         bars = axes.barh(rows, [values.get(name, 0) for name in names], thickness, color=colour, label=label)
         axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=9)
-    axes.set_yticks(range(len(names)), map(_short, names), **_as_text())
+    axes.set_yticks(range(len(names)), _told_apart(names), **_as_text())
     axes.set(title=title, ylim=(len(names) - 0.4, -0.6), xticks=[], frame_on=False)
     axes.tick_params(length=0)
     if after:
@@ -151,14 +154,52 @@ def confusion(evaluation: Evaluation) -> Figure:
         colour = "white" if shares[row, column] > 0.55 else "black"
         count = str(counts[row, column])
         axes.text(column, row, count, color=colour, size=font - 1, ha="center", va="center", in_layout=False)
-    labels, style = [_short(name) for name in names], _as_text(font)
+    labels, style = _told_apart(names), _as_text(font)
     axes.set_xticks(range(len(names)), labels, rotation=60, ha="right", rotation_mode="anchor", **style)
     axes.set_yticks(range(len(names)), labels, **style)
     axes.set(xlabel="predicted", ylabel="true")
-    title = f"{evaluation.accuracy:.1%} right of {evaluation.count:,}"
+    title = f"{evaluation.accuracy:.1%} right of {evaluation.count:,}" if evaluation.measured else "No score"
     if len(names) < len(evaluation.classes):
         title += f"; the {len(names)} most confused of {len(evaluation.classes):,} classes"
     figure.suptitle(f"{title}\n{evaluation.caveat}".strip(), wrap=True, **_as_text())
+    return figure
+
+
+def roc(evaluation: Evaluation, label: str | None = None) -> Figure:
+    """Recall against false alarms at every threshold: for `label`, or for the ten classes that are hardest to find."""
+    lines = {name: (each.roc_points, each.roc_auc) for name, each in _curves_of(evaluation, label).items()}
+    return _curve_figure(evaluation, lines, "false alarms", "share found (recall)")
+
+
+def precision_recall(evaluation: Evaluation, label: str | None = None) -> Figure:
+    """Precision against recall at every threshold, for the same classes as `roc`."""
+    found = _curves_of(evaluation, label)
+    lines = {name: (each.precision_points, each.average_precision) for name, each in found.items()}
+    return _curve_figure(evaluation, lines, "share found (recall)", "share of answers right (precision)")
+
+
+def _curves_of(evaluation: Evaluation, label: str | None) -> dict[str, Curve]:
+    if label is None and (found := evaluation.telling_curves(_MOST_CURVES)):
+        return found
+    if label is not None and (curve := evaluation.curve(label)):
+        return {label: curve}
+    raise SettingsError("A curve needs pictures with the class and pictures without it. Evaluate on both kinds.")
+
+
+def _curve_figure(
+    evaluation: Evaluation, lines: Mapping[str, tuple[Sequence[tuple[float, float]], float]], across: str, up: str
+) -> Figure:
+    figure = _figure(8, 4.8)
+    axes = figure.subplots()
+    drawn = [axes.plot(*zip(*points, strict=True))[0] for points, _ in lines.values()]
+    axes.set(xlabel=across, ylabel=up, xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.3)
+    legend = axes.legend(drawn, ["class"] * len(drawn), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    for text, name, (_, area) in zip(legend.get_texts(), _told_apart(list(lines)), lines.values(), strict=True):
+        text.set(text=f"{name}: area {area:.3f}", **_as_text())
+    figure.suptitle(evaluation.caveat, wrap=True, **_as_text())
     return figure
 
 
@@ -197,10 +238,10 @@ def _line(axes: Axes, points: Sequence[tuple[int, float]], label: str, colour: s
 
 
 def _verdict(prediction: Prediction, truth: str | None) -> tuple[str, str]:
-    answer = "unreadable" if prediction.error else f"{_short(prediction.label)} {prediction.probability:.0%}"
+    answer = "unreadable" if prediction.error else f"{_short(prediction.caption)} {prediction.probability:.0%}"
     if not truth:
         return answer, "black"
-    return f"{answer}\ntrue: {_short(truth)}", _GREEN if prediction.label == truth else _RED
+    return f"{answer}\ntrue: {_short(truth)}", _GREEN if prediction.caption == truth else _RED
 
 
 def _read(dataset: ImageDataset[object], index: int) -> Image.Image | None:
@@ -221,6 +262,12 @@ def _short(name: str | None) -> str:
     """The name on one line, cut in the middle, because long names often differ only at the end."""
     text, half = printable(name or "").replace("\n", " "), _LONGEST_NAME // 2
     return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
+
+
+def _told_apart(names: Sequence[str]) -> list[str]:
+    """Short names, unless two would then look the same."""
+    short = [_short(name) for name in names]
+    return short if len(set(short)) == len(short) else [textwrap.fill(printable(name), 60) for name in names]
 
 
 def _as_text(size: int = 10) -> dict[str, Any]:

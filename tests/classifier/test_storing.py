@@ -67,7 +67,9 @@ def test_a_damaged_folder_is_called_that(saved, pattern, harm):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "newer visionkit"),
+        ({"format_version": 3}, "newer visionkit"),
+        ({"task": "boxes"}, "damaged"),
+        ({"thresholds": {"eel": 0.5}}, "damaged"),
         ({"classes": "ab"}, "damaged"),
         ({"classes": ["only"]}, "damaged"),
         ({"preset": {"size": [99999, 99999]}}, "damaged"),

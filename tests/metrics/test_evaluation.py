@@ -9,6 +9,7 @@ from sklearn import metrics
 
 from visionkit import Epoch, Evaluation, History, VisionkitError
 from visionkit.core.cautions import Caution
+from visionkit.core.task import MULTI_LABEL
 
 
 def scored(truth, probabilities, classes=None, **rest):
@@ -68,6 +69,21 @@ def test_every_wrong_answer_is_listed_once_surest_first(e):
     counts = [pair.count for pair in e.most_confused(None)]
     assert sum(counts) == len(errors)
     assert counts == sorted(counts, reverse=True)
+    assert json.loads(json.dumps(e.to_dict(), allow_nan=False)) == e.to_dict()
+
+
+@given(st.integers(0, 1000))
+def test_scores_of_tags_agree_with_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    truth = np.vstack([rng.integers(2, size=(20, 3)), [[0] * 3, [1] * 3]])
+    e = scored(truth, rng.uniform(0.1, 0.9, truth.shape).round(1), task=MULTI_LABEL, thresholds={"c1": 0.3})
+    given_tags = e.probabilities >= [0.5, 0.3, 0.5]
+    assert (e.predicted == given_tags).all()
+    assert e.accuracy == pytest.approx(metrics.accuracy_score(truth, given_tags))
+    assert e.macro_f1 == pytest.approx(metrics.f1_score(truth, given_tags, average="macro"))
+    assert e.mean_average_precision == pytest.approx(metrics.average_precision_score(truth, e.probabilities))
+    assert e.roc_auc == pytest.approx(metrics.roc_auc_score(truth, e.probabilities))
+    assert e.loss == pytest.approx(metrics.log_loss(truth.ravel(), e.probabilities.ravel()))
     assert json.loads(json.dumps(e.to_dict(), allow_nan=False)) == e.to_dict()
 
 

@@ -13,8 +13,9 @@ from scored import HISTORY, evaluation_of
 
 from visionkit import History
 from visionkit.metrics.report import history_charts, write_report
+from visionkit.metrics.verdict import verdict
 from visionkit.pages.notebook import gallery_html
-from visionkit.pages.render import thumbnail
+from visionkit.pages.render import brief_names, thumbnail
 from visionkit.pages.report import TRAINING_REPORT, Mistake, overlay
 
 HOSTILE = """"'></title></style><script>document.title='run'</script><img id=made src=x> {{ 7 * 7 }} 猫"""
@@ -27,13 +28,24 @@ def report(folder, classes, text="plain", **changes):
     values = {
         "kind": TRAINING_REPORT,
         "evaluation": evaluation,
+        "verdict": verdict(evaluation, data=text, model=text, in_training=True, tried_best=False),
+        "subject": text,
         "recipe": text,
         "facts": {text: text},
         "class_counts": dict.fromkeys(classes, 30),
         "left_out": [(text, text), (text, "empty")],
         "history": HISTORY,
         "mistakes": [
-            Mistake(image=PICTURE, heat=heat, name=text, truth=text, predicted=text, probability=0.9)
+            Mistake(
+                image=PICTURE,
+                heat=heat,
+                name=text,
+                truth=text,
+                predicted=text,
+                probability=0.9,
+                explained=text,
+                now=text,
+            )
             for heat in [HEAT, None]
         ],
     }
@@ -77,6 +89,26 @@ def test_100_long_names_fit_the_window(browser, tmp_path, width):
     assert len(f1) == 100
 
 
+def test_a_phone_shows_every_number_and_whole_names(browser, tmp_path):
+    classes = [f"Tomato___leaf_spot_caused_by_{cause}" for cause in ("fungus", "bacteria", "virus")]
+    visit(browser, report(tmp_path, classes), width=360)
+    cut = "return [...document.querySelectorAll(arguments[0])].filter(e => e.scrollWidth > e.clientWidth + 1).length"
+    assert browser.execute_script(cut, "#classes .scroll, .number, .matrix span, #confusion .scroll, pre") == 0
+
+
+def test_a_long_shared_opening_is_left_off_the_matrix():
+    assert list(brief_names(["Tomato___spot", "Tomato___scab"]).values()) == ["…spot", "…scab"]
+    assert list(brief_names(["class 1", "class 10", "c"]).values()) == ["class 1", "class 10", "c"]
+
+
+def test_a_caption_says_what_the_map_shows_and_which_model_drew_it(tmp_path):
+    story = {"truth": "metal", "predicted": "card", "explained": "card", "now": "metal"}
+    mistake = Mistake(image=PICTURE, heat=HEAT, name="a.jpg", probability=0.9, **story)
+    page = report(tmp_path, ["card", "metal"], mistakes=[mistake]).read_text("utf-8")
+    assert "what speaks for card. The finished model gets it right." in page
+    assert "with its picture held out" in page
+
+
 def test_the_look_follows_the_colour_scheme(browser, tmp_path):
     page, reds = report(tmp_path, ["a", "b"]), []
     for scheme in ["light", "dark"]:
@@ -100,13 +132,13 @@ def test_1000_classes_make_a_small_page(tmp_path):
     assert report(tmp_path, [f"class {i}" for i in range(1000)]).stat().st_size < 400_000
 
 
-def test_a_recipe_without_epochs_still_has_the_coverage_curve(tmp_path):
-    assert report(tmp_path, ["a", "b"], history=History()).read_text("utf-8").count("<polyline") == 1
+def test_a_recipe_without_epochs_still_has_the_roc_precision_and_coverage_curves(tmp_path):
+    assert report(tmp_path, ["a", "b"], history=History()).read_text("utf-8").count("<polyline") == 3
 
 
 def test_without_an_evaluation_the_report_says_so(tmp_path):
     page = report(tmp_path, ["cat", "dog"], evaluation=None, mistakes=[]).read_text("utf-8")
-    assert "has no score" in page
+    assert "No pictures were held out" in page
     assert "<th>dog</th>" in page
 
 

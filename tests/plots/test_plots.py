@@ -46,8 +46,8 @@ def test_batch_shows_what_the_preset_makes(data):
 
 
 def test_predictions_stand_beside_the_truth(data):
-    red = SimpleNamespace(label="red", probability=0.9, error=None)
-    axes = drawn(plots.predictions(data, [red, red, SimpleNamespace(label=None, probability=None, error="broken")]))
+    red = SimpleNamespace(caption="red", probability=0.9, error=None)
+    axes = drawn(plots.predictions(data, [red, red, SimpleNamespace(caption=None, probability=None, error="broken")]))
     assert [each.get_title() for each in axes] == ["red 90%\ntrue: red", "red 90%\ntrue: $x^$", "unreadable\ntrue: red"]
     assert axes[0].title.get_color() != axes[1].title.get_color()
 
@@ -87,6 +87,21 @@ def test_chinese_names_have_glyphs():
     if not set(plots._CHINESE_FONTS) & set(font_manager.get_font_names()):
         pytest.skip("no Chinese font is installed")
     assert drawn(plots.class_counts({"阳台": 3}))[0].get_yticklabels()[0].get_text() == "阳台"
+
+
+def test_curves_show_each_class_with_its_area():
+    evaluation = evaluation_of(["a", "$x^$", "_c"])
+    (axes,) = drawn(plots.roc(evaluation))
+    assert sorted(text.get_text() for text in axes.get_legend().get_texts()) == sorted(
+        f"{name}: area {score.roc_auc:.3f}" for name, score in evaluation.per_class.items()
+    )
+    (line,) = plots.precision_recall(evaluation, "a").axes[0].lines
+    assert line.get_xydata()[-1] == pytest.approx([1, 1 / 3])
+
+
+def test_long_names_that_differ_in_the_middle_are_told_apart():
+    names = [f"{'a' * 15}{middle}{'b' * 15}" for middle in "xy"]
+    assert [each.get_text() for each in plots.class_counts(dict.fromkeys(names, 1)).axes[0].get_yticklabels()] == names
 
 
 def test_what_cannot_be_drawn_is_refused(data):

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -16,6 +17,7 @@ from PIL import Image
 import visionkit as vk
 from visionkit.base.files import cache_folder, write_file
 from visionkit.cli import COMMANDS, main
+from visionkit.core.task import MULTI_LABEL
 
 PICTURES = ["cat/0.jpg", "cat/1.jpg", "dog/20.jpg"]
 
@@ -25,6 +27,8 @@ def files(frozen_model, photos, tmp_path_factory):
     """One small input for each option, which reads differently with the option and without."""
     root = tmp_path_factory.mktemp("options")
     frozen_model.save(root / "m")
+    always = replace(frozen_model.card, task=MULTI_LABEL, thresholds={"cat": 0, "dog": 0})
+    replace(frozen_model, card=always, validation=None).save(root / "tagger")
     for name in PICTURES:
         for copy in (f"p/{name}", f"decided/{name}", f"far/away/from/{name}", f"named/x-{name.replace('/', '-')}"):
             write_file(root / copy, (photos / name).read_bytes())
@@ -40,6 +44,7 @@ def files(frozen_model, photos, tmp_path_factory):
         "columns.csv": "image,label,second,other\np/cat/0.jpg,cat,p/dog/20.jpg,dog\np/cat/1.jpg,cat,p/cat/1.jpg,cat\n",
         "twice.csv": "image,label,second\np/cat/0.jpg,cat,p/cat/0.jpg\np/cat/1.jpg,cat,p/cat/0.jpg\n",
         "groups.csv": "image,day,animal\np/cat/0.jpg,monday,cat\np/dog/20.jpg,friday,dog\n",
+        "tags.csv": "image,label\np/cat/0.jpg,cat~dog\np/cat/1.jpg,cat\n",
         "names.dat": "p/cat/0.jpg cat\np/dog/20.jpg dog\n",
         "display/labels.txt": "old/a.jpg 123\n",
     }
@@ -128,6 +133,7 @@ EFFECTS = {
     "cache": {"--clear": ("", "", lambda result: not list(cache_folder().glob("rows/*/*")))},
     "check": after("--json --no-page", DATASET)
     | {
+        "--tag-separator": ("tags.csv --json --no-page", "~", counting(cat=2, dog=1)),
         "--json": ("p --no-page", "", counting(cat=2, dog=1)),
         "--page": ("p", "a.html", starts("a.html", b"<!doctype html>")),
         "--no-page": ("p", "", lambda result: not Path("visionkit-check.html").exists()),
@@ -148,6 +154,7 @@ EFFECTS = {
     },
     "evaluate": after("m --json", DATASET)
     | {
+        "--tag-separator": ("tagger tags.csv --json", "~", counting(cat=2, dog=1)),
         "--json": ("m p", "", counting(cat=2, dog=1)),
         "--group": ("m groups.csv --json", "day", counting(cat=1, dog=1)),
         "--classes": ("m p", "cat,eel", lambda result: "lacks: dog" in result.stderr),
@@ -168,6 +175,17 @@ EFFECTS = {
             scores_as(lambda: vk.load_image("deep/cat/0.png", white_level=4095)),
         ),
     },
+    "explain": {
+        "--out": ("m p/cat/0.jpg --cells 3", "a.png", starts("a.png", b"\x89PNG")),
+        "--label": ("m p/cat/0.jpg --cells 3", "dog", lambda result: "speaks for dog" in result.stdout),
+        "--cells": (
+            "m p/cat/0.jpg",
+            "3",
+            lambda result: (
+                Path("visionkit-explain.png").read_bytes() == vk.load("m").explain("p/cat/0.jpg", cells=3).to_png()
+            ),
+        ),
+    },
     "export": {
         "--format": ("m out.v2", "timm", lambda result: "timm can't hold this model" in result.stderr),
         "--check-on": ("m out.onnx --overwrite", "p", lambda result: "of 3 pictures." in result.stderr),
@@ -176,6 +194,12 @@ EFFECTS = {
     "predict": {
         "--csv": ("m p", "a.csv", starts("a.csv", b"path,label,")),
         "--submission": ("m p", "a.csv", starts("a.csv", b"Image,Class\r\ncat/0.jpg,cat")),
+        "--json": (
+            "m p",
+            "",
+            lambda result: [each["label"] for each in scores(result)["predictions"]] == ["cat", "cat", "dog"],
+        ),
+        "--tag-separator": ("tagger p", "space", lambda result: labels(result) == ["cat dog"] * 3),
         "--probabilities": ("m p", "", lambda result: "error,p(cat),p(dog)" in result.stdout),
         "--sort-into": ("m p", "sorted", lambda result: len(list(Path("sorted").glob("*/*.jpg"))) == 3),
         "--images": ("m lists/a/names.csv", "far/away/from", lambda result: labels(result) == ["cat", "dog"]),
@@ -226,6 +250,7 @@ def test_an_option_has_its_effect(command, option, weights):
             for option in ("--images p", "--encoding gbk", "--picture-column 1", "--sheet a")
         ),
         "predict m p/cat/0.jpg --format list",
+        "predict m p --tag-separator space",
     ],
 )
 def test_an_option_that_could_have_no_effect_is_refused(line):

@@ -16,6 +16,7 @@ from visionkit.cli.train import command
 from visionkit.core.backbone import Backbone
 from visionkit.core.task import SingleLabel
 from visionkit.training.recipes.finetune.loop import Loop
+from visionkit.training.settings import differences
 
 DATA = drawn.dataset(counts={"cat": 14, "dog": 6}, size=(16, 16))
 BASE = vk.Trainer(weights=None, epochs=2, batch_size=8, weight_decay=0.1)
@@ -56,6 +57,7 @@ def observe(trainer, capsys, data=DATA):
         "steps": model.history.epochs[-1].step if model.history.epochs else 0,
         "rate": model.history.epochs[-1].learning_rate if model.history.epochs else 0,
         "held out": sorted(model.validation.names),
+        "thresholds": model.card.thresholds,
         "messages": bool(said.err),
         "calls": bool(said.out),
         "files": sorted(path.name for path in trainer.out.glob("checkpoints/*")) if trainer.out else [],
@@ -74,7 +76,7 @@ SETTINGS = {
     "quality": ("fast", {"epochs": None, "batch_size": 64, "model": "lenet5", "preset": "squash:16"}, LONGER),
     "time_limit": (1e-6, {}, LONGER),
     "epochs": (3, {}, LONGER),
-    "steps": (3, {"epochs": None, "quality": "fast", "batch_size": 64}, LONGER),
+    "steps": (3, {"epochs": None, "model": "lenet5", "preset": "squash:16", "batch_size": 64}, LONGER),
     "batch_size": (4, {}, LONGER),
     "optimizer": ("adam", {"learning_rate": 0.01}, {"weights", "optimizer"}),
     "learning_rate": (0.02, {}, {"weights", "rate"}),
@@ -89,6 +91,7 @@ SETTINGS = {
     ),
     "plain": (True, {}, {"weights", "smoothing", "augmentation"}),
     "balance": ("weights", {}, {"weights"}),
+    "recall": ({"dog": 0.9}, {"validation": 8}, {"thresholds"}),
     "validation": (5, {}, {"weights", "held out"}),
     "callbacks": ([Printer()], {"model": "convnet3", "preset": "squash:16"}, {"calls"}),
     "seed": (1, {}, {"weights", "held out"}),
@@ -119,7 +122,18 @@ def test_only_the_settings_of_the_loop_leave_the_automatic_recipe():
     kept = {name for name, row in SETTINGS.items() if name != "device"}
     kept = {name for name in kept if vk.Trainer(**{name: SETTINGS[name][0]}, **needs.get(name, {})).automatic}
     assert kept == {
-        *("backbone", "weights", "preset", "quality", "time_limit", "balance", "validation", "callbacks", "seed"),
+        *(
+            "backbone",
+            "weights",
+            "preset",
+            "quality",
+            "time_limit",
+            "balance",
+            "recall",
+            "validation",
+            "callbacks",
+            "seed",
+        ),
         *("out", "keep_checkpoints", "resume", "overwrite", "quiet"),
     }
     for name in SETTINGS.keys() - kept - {"device"}:
@@ -157,6 +171,11 @@ def test_a_backbone_is_described_by_its_name():
         (lambda: vk.Trainer(backbone=[]), "empty"),
         (lambda: vk.Trainer(schedule=vk.EarlyStopping()), "schedule can be"),
         (lambda: vk.Trainer(balance=True), "balance can be"),
+        (lambda: vk.Trainer(quality="best", epochs=3), "would have no effect"),
+        (lambda: vk.Trainer(quality="fast", steps=3), "would have no effect"),
+        (lambda: vk.Trainer(recall={"dog": 95}), "shares up to 1"),
+        (lambda: vk.Trainer(recall={"dog": 0.9}, validation=0), "held-out"),
+        (lambda: vk.Trainer(recall={"eel": 0.9}).fit(DATA), "no class 'eel'"),
         (lambda: vk.Trainer(freeze=2), "from 0 to 1"),
         (lambda: vk.Trainer(validation=2.5), "whole number"),
         (lambda: vk.Trainer(callbacks=iter([Printer()])), "is a list"),
@@ -198,12 +217,13 @@ OPTIONS = {
     "freeze": same("freeze", "0.5", 0.5),
     "backbone": same("backbone", "resnet18", ["resnet18"]),
     "patience": ("3", {"early_stopping": vk.EarlyStopping(patience=3)}),
+    "recall": same("recall", "a=b=0.9", {"a=b": 0.9}),
     "val": ("c", {"val": "c"}),
     "val_images": ("x", {"b.images": "x"}),
     "val_decisions": ("x", {"b.decisions": "x"}),
     **{name: ("x", {f"a.{name}": "x"}) for name in ("images", "group", "decisions")},
     **{name: of_both(name, "x") for name in ("format", "encoding", "picture_column", "label_column", "sheet")},
-    **{name: of_both(name, "x") for name in ("pattern", "background")},
+    **{name: of_both(name, "x") for name in ("pattern", "background", "tag_separator")},
     **{name: of_both(name, "3", 3) for name in ("characters", "white_level")},
     "classes": of_both("classes", "x,y", ["x", "y"]),
     "names": of_both("names", "0=x", {"0": "x"}),
@@ -267,6 +287,20 @@ def test_decisions_and_images_reach_only_the_pictures_meant(opened, tmp_path):
     for val in (b, listed(b, shutil.copytree(b, tmp_path / "c") / "labels.csv")):
         held_out = opened(listed(a, tmp_path / "a.csv"), "--images", a, "--val", val)[1]
         assert not any(each.path.is_relative_to(a) for each in held_out.samples)
+
+
+def test_an_option_need_suit_only_one_of_the_two_sets(opened, tmp_path):
+    a, b = (drawn.class_folders(tmp_path / name, counts={"cat": 1, "dog": 1}, seed=ord(name)) for name in "ab")
+    (tmp_path / "v.csv").write_text("image,label,x\nb/cat/0.jpg,cat,dog\nb/dog/1.jpg,dog,cat\n")
+    for first, second, at in ((a, tmp_path / "v.csv", 1), (tmp_path / "v.csv", a, 0)):
+        table = opened(first, "--val", second, "--label-column", "x")[at]
+        assert [each.label for each in table.samples] == ["dog", "cat"]
+    with pytest.raises(vk.VisionkitError, match=r"label.column"):
+        opened(a, "--val", b, "--label-column", "x")
+
+
+def test_a_run_that_gave_a_quality_beside_its_epochs_can_resume():
+    assert not differences(BASE.described() | {"quality": "'fast'"}, BASE)
 
 
 def test_label_files_side_by_side_share_their_pictures_and_decisions(opened, tmp_path):

@@ -19,7 +19,7 @@ _MOST_CHECKED = 100
 _DRAWN_SIZES = [(640, 480), (300, 500), (97, 61), (256, 256)] * 3
 # The share of probability that may move, on average, since two resizers round differently.
 _TOLERANCE = 0.03
-_CLEAR_LEAD = 0.3
+_CLEAR_CHANGE = 0.25
 
 Exported = Callable[[Image.Image], NDArray[Any]]
 """From a whole RGB picture to its probabilities."""
@@ -46,9 +46,9 @@ def _check(model: Predictor, exported: Exported, pictures: Sources) -> str:
     if not expected:
         raise DataError("None of the pictures for checking the export can be read.")
     ours, theirs = np.array(expected), np.array(got)
-    same = ours.argmax(axis=1) == theirs.argmax(axis=1)
-    clear = np.diff(np.sort(ours)[:, -2:])[:, 0] > _CLEAR_LEAD
-    moved = np.abs(ours - theirs).sum(axis=1).mean() / 2
+    same = (model.card.answers(ours) == model.card.answers(theirs)).all(axis=1)
+    changes = np.abs(ours - theirs).max(axis=1)
+    moved, clear = changes.mean(), changes > _CLEAR_CHANGE
     if not moved <= _TOLERANCE or (clear & ~same).mean() > 0.01:
         raise ModelError(
             f"The export disagrees with predict: {(~same).sum()} of {len(same)} pictures changed class, "

@@ -25,7 +25,6 @@ class Card:
         loader_takes_pictures: Whether training gave that loader pictures in memory. Otherwise it gets only paths.
         task: Whether a picture has one class or several tags.
         thresholds: By name, the probability from which a class is the answer.
-        tag_separator: What stands between tags in a table.
         temperature: Divides the logits, to make the probabilities honest.
         recipe: One line on how the model was made.
         history: The course of training.
@@ -41,10 +40,14 @@ class Card:
     loader_takes_pictures: bool = False
     task: Task = SINGLE_LABEL
     thresholds: dict[str, float] = field(default_factory=dict)
-    tag_separator: str = ";"
     temperature: float = 1.0
     recipe: str = ""
     history: History = field(default_factory=History)
+
+    @property
+    def needs_thresholds(self) -> bool:
+        """Whether the answer is anything but the likeliest class."""
+        return bool(self.thresholds) or self.task is not SINGLE_LABEL
 
     def answers(self, probabilities: Array) -> Answers:
         return self.task.answers(probabilities, by_index(self.thresholds, self.classes))
@@ -82,7 +85,6 @@ class Card:
             loader_takes_pictures=bool(data.get("loader_takes_pictures")),
             task=TASKS[task],
             thresholds=thresholds,
-            tag_separator=str(data.get("tag_separator", ";")),
             temperature=temperature,
             recipe=str(data["recipe"]),
             history=History.from_dict(data["history"]),

@@ -13,12 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from visionkit.base.outputs import OutputKind
 from visionkit.base.threads import map_in_threads
 from visionkit.classifier.inputs import Input
 from visionkit.classifier.predictor import Predictor
 from visionkit.core.samples import ImageSource
 from visionkit.errors import SettingsError
 from visionkit.metrics.evaluation import class_index
+
+HEAT_MAP = OutputKind("a heat map", (".png",))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +44,13 @@ class Explanation:
 
         return overlay(self.image, self.heat)
 
-    def _repr_png_(self) -> bytes:
+    def to_png(self) -> bytes:
+        """`overlay`, as a file's bytes."""
         file = io.BytesIO()
         self.overlay().save(file, "PNG")
         return file.getvalue()
+
+    _repr_png_ = to_png
 
 
 def explain(model: Predictor, picture: ImageSource | Input, label: str | None, cells: int) -> Explanation:

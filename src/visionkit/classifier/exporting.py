@@ -11,8 +11,10 @@ from visionkit.base.progress import say
 from visionkit.classifier.agreement import require_agreement
 from visionkit.classifier.inputs import Sources
 from visionkit.classifier.predictor import Predictor
+from visionkit.classifier.shift import softening
 from visionkit.errors import ModelError, SettingsError, StorageError
-from visionkit.runtime.graph import FLOAT, INT64, UINT8, Graph
+from visionkit.metrics.evaluation import by_index
+from visionkit.runtime.graph import FLOAT, INT64, UINT8, Graph, Shape
 from visionkit.runtime.onnx_model import OnnxModel, Weights
 from visionkit.runtime.onnx_runtime import OnnxRuntime
 from visionkit.transforms import Preset
@@ -30,10 +32,8 @@ def _is_export(content: bytes) -> bool:
         model = onnx.load_from_string(content)
     except Exception:  # protobuf's error, which onnx doesn't export.
         return False
-    return [each.name for each in model.graph.input] + [each.key for each in model.metadata_props] == [
-        "pictures",
-        "classes",
-    ]
+    names = [each.name for each in model.graph.input] + [each.key for each in model.metadata_props]
+    return names in (["pictures", "classes"], ["pictures", "classes", "thresholds"])
 
 
 ONNX_EXPORT = OutputKind("an ONNX export", (".onnx",), _is_export)
@@ -76,11 +76,26 @@ def _standalone_graph(model: Predictor) -> bytes:
     graph = Graph()
     pictures = graph.input("pictures", UINT8, ["N", "H", "W", 3])
     outputs = graph.include(model.network, shrunk(graph, pictures, model.card.preset))
-    logits = graph.op("Div", outputs["logits"], model.card.temperature)
-    graph.output("probabilities", graph.op("Softmax", logits), ["N", len(model.classes)])
-    if model.familiarity:
-        graph.output("unfamiliarity", model.familiarity.add_to(graph, outputs["features"]), ["N"])
-    return graph.standalone({"classes": json.dumps(model.classes)})
+    card = model.card
+    shape: Shape = ["N", len(card.classes)]
+    logits = graph.op("Div", outputs["logits"], card.temperature)
+    distances = model.familiarity.add_to(graph, outputs["features"]) if model.familiarity else None
+    if distances and model.held_out_distances is not None:
+        onset, slope = softening(model.held_out_distances)
+        beyond = graph.op("Relu", graph.op("Sub", graph.op("Unsqueeze", distances, [1]), onset))
+        logits = card.task.add_softened(graph, logits, graph.op("Add", graph.op("Mul", beyond, slope), 1.0))
+    probabilities = graph.op(card.task.activation, logits)
+    graph.output("probabilities", probabilities, shape)
+    if distances:
+        graph.output("unfamiliarity", distances, ["N"])
+    metadata = {"classes": json.dumps(model.classes)}
+    if card.needs_thresholds:
+        answers = card.task.add_answers(
+            graph, probabilities, by_index(card.thresholds, card.classes), len(card.classes)
+        )
+        graph.output("answers", answers, shape, onnx.TensorProto.BOOL)
+        metadata["thresholds"] = json.dumps(card.thresholds)
+    return graph.standalone(metadata)
 
 
 def shrunk(graph: Graph, pictures: str, preset: Preset) -> str:

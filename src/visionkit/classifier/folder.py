@@ -19,7 +19,6 @@ from visionkit.base import outputs
 from visionkit.base.files import PARTIAL_SUFFIX, write_file
 from visionkit.base.text import some_of
 from visionkit.classifier.card import Card
-from visionkit.core.task import SINGLE_LABEL
 from visionkit.errors import ModelError, StorageError
 from visionkit.pages.report import TRAINING_REPORT
 from visionkit.runtime.onnx_model import Weights
@@ -67,7 +66,7 @@ def write_folder(folder: Path, card: Card, parts: Parts) -> None:
 def _least_format(card: Card, parts: Parts) -> int:
     """A reader of format 1 must refuse a model that it would answer differently with."""
     softens = "held_out" in set(parts.get("familiarity", {}))
-    return 2 if card.task is not SINGLE_LABEL or card.thresholds or card.loader_takes_pictures or softens else 1
+    return 2 if card.needs_thresholds or card.loader_takes_pictures or softens else 1
 
 
 def remove_report(folder: Path) -> None:

@@ -1,14 +1,16 @@
 """The trained classifier."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from PIL import Image
 
 from visionkit.base.files import StrPath
 from visionkit.base.process_group import is_rank_zero
+from visionkit.base.progress import say
+from visionkit.classifier import thresholds
 from visionkit.classifier.explaining import Explanation, explain
 from visionkit.classifier.folder import Parts, read_folder, remove_report, require_free, write_folder
 from visionkit.classifier.inputs import Sources
@@ -18,8 +20,9 @@ from visionkit.data.dataset import ImageDataset
 from visionkit.data.reader import Loader
 from visionkit.errors import ModelError, SettingsError
 from visionkit.heads.familiarity import Familiarity
-from visionkit.metrics.evaluation import Evaluation
+from visionkit.metrics.evaluation import Evaluation, class_index
 from visionkit.metrics.stored import from_arrays, to_arrays
+from visionkit.metrics.terminal import price
 from visionkit.runtime.onnx_model import OnnxModel, Weights
 
 
@@ -55,6 +58,37 @@ class Classifier(Predictor):
         from visionkit.classifier.scoring import evaluate
 
         return evaluate(self, self.seen, data, report)
+
+    def with_threshold(
+        self,
+        label: str,
+        *,
+        recall: float | None = None,
+        precision: float | None = None,
+        probability: float | None = None,
+    ) -> Self:
+        """A classifier that answers `label` from a certain probability up. Its `validation` shows the price.
+
+        Give one of the three. Where the thresholds of two classes claim one picture, the one set first wins.
+
+        Args:
+            label: The class or tag.
+            recall: The share of its pictures to find, with as few false alarms as held-out pictures allow.
+            precision: The share of the answers `label` that should be right, with as many found as can be.
+            probability: The threshold itself.
+        """
+        thresholds.require_one_share(recall=recall, precision=precision, probability=probability)
+        class_index(label, self.classes)
+        scores: Evaluation | None
+        if probability is None:
+            scores = thresholds.tuned(self.validation, label, recall, precision)
+            probability = scores.thresholds[label]
+        else:
+            scores = self.validation and thresholds.with_threshold(self.validation, label, float(probability))
+        if scores and scores.measured:
+            say(f"On held-out pictures, {price(label, asdict(scores.per_class[label]))}")
+        card = replace(self.card, thresholds={**self.card.thresholds, label: float(probability)})
+        return replace(self, card=card, validation=scores, folder=None)
 
     def save(self, folder: StrPath, *, overwrite: bool = False) -> Path:
         """Write a folder that `load` opens. A folder that holds anything is refused unless `overwrite`."""

@@ -15,6 +15,7 @@ from visionkit.classifier.tables import COLUMNS, SUBMISSION, TABLE, require_plac
 from visionkit.core.cautions import Caution, as_text
 from visionkit.errors import DataError
 
+TAG_SEPARATOR = ";"
 _SHOWN_IN_A_NOTEBOOK = 12
 
 
@@ -89,14 +90,10 @@ class Predictions(Sequence[Prediction]):
     """One `Prediction` for each input, in order."""
 
     def __init__(
-        self,
-        predictions: Iterable[Prediction],
-        classes: Sequence[str],
-        held_out: Quantiles | None = None,
-        tag_separator: str = ";",
+        self, predictions: Iterable[Prediction], classes: Sequence[str], held_out: Quantiles | None = None
     ) -> None:
         self._all = list(predictions)
-        self._classes, self._held_out, self._tag_separator = classes, held_out, tag_separator
+        self._classes, self._held_out = classes, held_out
 
     @property
     def cautions(self) -> list[Caution]:
@@ -115,7 +112,7 @@ class Predictions(Sequence[Prediction]):
     def __getitem__(self, index: slice) -> "Predictions": ...
     def __getitem__(self, index: int | slice) -> "Prediction | Predictions":
         if isinstance(index, slice):
-            return Predictions(self._all[index], self._classes, self._held_out, self._tag_separator)
+            return Predictions(self._all[index], self._classes, self._held_out)
         return self._all[index]
 
     def __len__(self) -> int:
@@ -134,7 +131,7 @@ class Predictions(Sequence[Prediction]):
 
     def to_csv(self, path: StrPath, *, probabilities: bool = False) -> Path:
         """Write `path,label,probability,unfamiliar,error`, and on request a column for each class."""
-        return self._write(path, TABLE, table_rows(self, self._classes if probabilities else (), self._tag_separator))
+        return self._write(path, TABLE, table_rows(self, self._classes if probabilities else (), TAG_SEPARATOR))
 
     def to_submission(
         self,
@@ -142,11 +139,11 @@ class Predictions(Sequence[Prediction]):
         *,
         header: tuple[str, str] = ("Image", "Class"),
         probabilities: bool = False,
-        tag_separator: str | None = None,
+        tag_separator: str = TAG_SEPARATOR,
     ) -> Path:
         """Write a competition's file: each picture's name as it was listed, and its class or its tags."""
-        classes, separator = self._classes if probabilities else (), tag_separator or self._tag_separator
-        return self._write(path, SUBMISSION, submission_rows(self, header, classes, separator))
+        classes = self._classes if probabilities else ()
+        return self._write(path, SUBMISSION, submission_rows(self, header, classes, tag_separator))
 
     def _write(self, path: StrPath, kind: OutputKind, rows: Iterable[list[str]]) -> Path:
         require_place(path, kind, {given for each in self._all for given in (each.path, each.origin)})

@@ -63,7 +63,7 @@ class Predictor:
 
     def gathered(self, predictions: Iterable[Prediction]) -> Predictions:
         """Answers from `predict_stream` as `predict` returns them, with their `cautions`."""
-        return Predictions(predictions, self.classes, self.held_out_distances, self.card.tag_separator)
+        return Predictions(predictions, self.classes, self.held_out_distances)
 
     def predict_stream(self, sources: Sources) -> Iterator[Prediction]:
         """Like `predict`, but yields answers as they come, and holds only a few at a time."""
@@ -102,7 +102,7 @@ class Predictor:
 
     @property
     def held_out_distances(self) -> Quantiles | None:
-        return getattr(self.familiarity, "held_out", None)
+        return self.familiarity.held_out if self.familiarity else None
 
     @cached_property
     def preparer(self) -> Preparer:

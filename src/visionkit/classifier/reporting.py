@@ -1,8 +1,10 @@
 """Gather what the report shows."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any
 
+from visionkit.base.text import counted
 from visionkit.classifier.explaining import explain
 from visionkit.classifier.inputs import inputs_of
 from visionkit.classifier.predictor import Predictor
@@ -11,6 +13,7 @@ from visionkit.errors import ImageError
 from visionkit.heads.familiarity import FALSE_ALARMS, FEWEST_HELD_OUT
 from visionkit.metrics.evaluation import Evaluation
 from visionkit.metrics.report import write_report
+from visionkit.metrics.verdict import verdict
 from visionkit.pages.report import EVALUATION_REPORT, TRAINING_REPORT, Mistake
 
 # Heat maps cost about 200 predictions in all.
@@ -26,23 +29,33 @@ def write_model_report(
     evaluation: Evaluation | None,
     scored: ImageDataset[Any],
     trained_on: ImageDataset[Any] | None = None,
+    *,
+    tried_best: bool = False,
 ) -> None:
     """`scored` holds the evaluation's pictures, in its order."""
     mistakes = []
-    for wrong in evaluation.worst_errors(_MISTAKES) if evaluation else []:
+    for wrong in evaluation.worst_errors(_MISTAKES) if evaluation and evaluation.measured else []:
+        picture = next(inputs_of(scored.subset([wrong.index])))
         try:
-            # The model's own answer is explained: a head has since been fitted on its out-of-fold errors.
-            shown = explain(model, next(inputs_of(scored.subset([wrong.index]))), None, _CELLS)
+            shown = explain(model, picture, wrong.at_fault, _CELLS)
         except ImageError:  # The file has gone since it was scored.
             continue
         answer = {name: getattr(wrong, name) for name in ("name", "truth", "predicted", "probability")}
-        mistakes.append(Mistake(image=shown.image, heat=shown.heat, **answer))
+        # A head has since been fitted on its out-of-fold errors.
+        now = model.predict([picture])[0].caption or wrong.predicted
+        mistakes.append(Mistake(image=shown.image, heat=shown.heat, explained=shown.label, now=now, **answer))
     channels, height, width = model.card.input_shape
     threshold = f"Flagged, with about {FALSE_ALARMS:.0%} false alarms."
+    data = trained_on or scored
+    origin, size = data.origin, counted(len(data), "picture")
     write_report(
         path,
         kind=TRAINING_REPORT if trained_on else EVALUATION_REPORT,
         evaluation=evaluation,
+        verdict=verdict(
+            evaluation, data=origin, model=model.folder, in_training=bool(trained_on), tried_best=tried_best
+        ),
+        subject=f"{'Trained' if trained_on else 'Scored'} on {origin} ({size}), {date.today().isoformat()}",
         recipe=model.card.recipe,
         facts={
             "Network": model.card.architecture,

@@ -19,6 +19,7 @@ from visionkit.core.task import Task
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.opening import open_dataset
 from visionkit.errors import DataError
+from visionkit.metrics.diagnosis import diagnosed
 from visionkit.metrics.evaluation import Evaluation
 from visionkit.pages.report import EVALUATION_REPORT
 from visionkit.runtime.onnx_model import Weights
@@ -78,6 +79,7 @@ def evaluate(model: Predictor, seen: Weights, data: ImageDataset[Any] | StrPath,
         task=model.card.task,
         thresholds=model.card.thresholds,
     )
+    evaluation = diagnosed(evaluation)
     if report is not None:
         write_model_report(Path(report), model, evaluation, dataset)
     return evaluation

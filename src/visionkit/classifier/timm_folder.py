@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,19 +27,14 @@ from visionkit.models.catalogue import TIMM, timm_arguments, timm_config
 from visionkit.runtime.onnx_model import Weights
 
 _CONFIG_FILE, _WEIGHTS_FILE = "config.json", "model.safetensors"
+_KEYS = ["architecture", "num_classes", "label_names", "model_args", "pretrained_cfg"]
 _EXPORT = "part of an export for timm"
 
 
 def _is_config(content: bytes) -> bool:
     """timm's own files always have `num_features` too."""
     try:
-        return list(json.loads(content)) == [
-            "architecture",
-            "num_classes",
-            "label_names",
-            "model_args",
-            "pretrained_cfg",
-        ]
+        return list(json.loads(content)) in (_KEYS, [*_KEYS, "task", "thresholds"])
     except (ValueError, TypeError):
         return False
 
@@ -54,7 +50,8 @@ def export_timm(model: Predictor, weights: Weights, folder: Path, pictures: Sour
     for name, kind in kinds.items():
         outputs.require_free(folder / name, kind)
     files = _files(model.card, weights)
-    agreed = require_agreement(model, _loaded(files), pictures)
+    # timm has no unfamiliarity, and so can't lower the probabilities of far pictures.
+    agreed = require_agreement(replace(model, familiarity=None), _loaded(files, model.card), pictures)
     for name, kind in kinds.items():
         outputs.write_output(folder / name, kind, files[name])
     return agreed
@@ -96,10 +93,12 @@ def _files(card: Card, weights: Weights) -> dict[str, bytes]:
             "license": known.license,
         },
     }
+    if card.needs_thresholds:
+        config |= {"task": card.task.name, "thresholds": card.thresholds}
     return {_WEIGHTS_FILE: safetensors.numpy.save(weights), _CONFIG_FILE: json.dumps(config, indent=1).encode()}
 
 
-def _loaded(files: dict[str, bytes]) -> Exported:
+def _loaded(files: dict[str, bytes], card: Card) -> Exported:
     """The export as timm itself loads it and prepares pictures for it."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, torch.random.fork_rng(devices=[]):
         for name, content in files.items():
@@ -111,6 +110,6 @@ def _loaded(files: dict[str, bytes]) -> Exported:
     def probabilities(image: Image.Image) -> NDArray[Any]:
         with torch.no_grad():
             logits = module(transform(image.convert("L") if config["input_size"][0] == 1 else image)[None])
-        return np.asarray(logits.softmax(1)[0])
+        return np.asarray(card.task.probabilities(logits.numpy())[0])
 
     return probabilities

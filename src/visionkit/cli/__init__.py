@@ -12,7 +12,19 @@ import click
 from visionkit.base.text import printable
 from visionkit.errors import VisionkitError
 
-COMMANDS = ["demo", "collect", "check", "train", "evaluate", "predict", "export", "models", "plugins", "cache"]
+COMMANDS = [
+    "demo",
+    "collect",
+    "check",
+    "train",
+    "evaluate",
+    "predict",
+    "explain",
+    "export",
+    "models",
+    "plugins",
+    "cache",
+]
 
 
 class _Commands(click.Group):

@@ -1,3 +1,4 @@
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 @click.argument("sources", nargs=-1, required=True)
 @click.option("--csv", "table", metavar="FILE", help="Write the answers to a table, and not to the screen.")
 @click.option("--submission", metavar="FILE", help="Write an Image,Class file, with the names as listed.")
+@click.option("--json", "as_json", is_flag=True, help="Print the answers and any cautions as JSON.")
+@click.option(
+    "--tag-separator", metavar="TEXT", help='Between the tags in a table. It may be "space". Default: a semicolon.'
+)
 @click.option("--probabilities", is_flag=True, help="Add a column for each class.")
 @click.option("--sort-into", metavar="DIR", help="Copy each picture into a folder named after its class.")
 @click.option("--images", metavar="DIR", help="The folder of the pictures that a list names.")
@@ -27,6 +32,8 @@ def command(
     sources: tuple[str, ...],
     table: str | None,
     submission: str | None,
+    as_json: bool,
+    tag_separator: str | None,
     probabilities: bool,
     sort_into: str | None,
     **listing: Any,
@@ -36,14 +43,18 @@ def command(
     from visionkit.base.outputs import require_distinct, require_writable
     from visionkit.base.progress import say
     from visionkit.classifier.inputs import inputs_of
-    from visionkit.classifier.predictions import submission_rows, table_rows
+    from visionkit.classifier.predictions import TAG_SEPARATOR, submission_rows, table_rows
+    from visionkit.classifier.shift import shift_cautions
     from visionkit.classifier.sorting import require_apart
     from visionkit.classifier.tables import SUBMISSION, TABLE, csv_lines, require_place, write_table
+    from visionkit.core.task import SINGLE_LABEL
 
     _refuse_unused(sources, listing)
     require_distinct(target for target in (table, submission, sort_into) if target is not None)
     classifier = load(model)
-    inputs, errors = list(inputs_of(sources, listing)), []
+    if tag_separator is not None and (not tag_separator or classifier.card.task is SINGLE_LABEL):
+        raise click.UsageError("--tag-separator needs some text, and a model that gives tags.")
+    inputs, errors, distances = list(inputs_of(sources, listing)), [], []
     for target, kind in ((table, TABLE), (submission, SUBMISSION)):
         if target is not None:
             require_place(target, kind, {given for each in inputs for given in (each.path, each.origin)})
@@ -58,22 +69,28 @@ def command(
                 answer.copy_into(sort_into)
             if answer.error:
                 errors.append(answer.error)
+            if answer.unfamiliarity is not None:
+                distances.append(answer.unfamiliarity)
             yield answer
         if len(errors) == len(inputs):  # Raised here, so that an earlier table is not replaced by a list of errors.
             raise click.ClickException(printable(f"No picture could be read. {errors[0]}"))
 
     classes = classifier.classes if probabilities else []
-    separator = classifier.card.tag_separator
-    predictions = list(answers()) if table and submission else answers()
+    separator = " " if tag_separator == "space" else tag_separator or TAG_SEPARATOR
+    predictions = list(answers()) if as_json or (table and submission) else answers()
     if table:
         write_table(table, TABLE, table_rows(predictions, classes, separator))
     if submission:
         write_table(submission, SUBMISSION, submission_rows(predictions, ("Image", "Class"), classes, separator))
-    if not (table or submission):
+    if as_json:
+        click.echo(json.dumps(classifier.gathered(predictions).to_dict(), indent=1))
+    elif not (table or submission):
         for line in csv_lines(table_rows(predictions, classes, separator)):
             click.echo(printable(line.removesuffix("\r\n")))
     if errors:
         say(f"{counted(len(errors), 'picture')} couldn't be read. The first: {errors[0]}")
+    for caution in shift_cautions(distances, classifier.held_out_distances):
+        say(f"Caution: {caution}")
 
 
 def _refuse_unused(sources: tuple[str, ...], listing: dict[str, Any]) -> None:

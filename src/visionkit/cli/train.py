@@ -14,7 +14,23 @@ if TYPE_CHECKING:
     from visionkit.data.dataset import ImageDataset
 
 _OF_LABELS_AND_PIXELS = ("classes", "names", "background", "white_level")
-_OF_THE_LAYOUT = ("format", "encoding", "picture_column", "label_column", "sheet", "pattern", "characters")
+_OF_THE_LAYOUT = (
+    "format",
+    "encoding",
+    "picture_column",
+    "label_column",
+    "sheet",
+    "pattern",
+    "characters",
+    "tag_separator",
+)
+
+
+def _shares(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float] | None:
+    try:
+        return {label: float(share) for label, share in (pair.rsplit("=", 1) for pair in pairs)} or None
+    except ValueError:
+        raise click.BadParameter("Write it as LABEL=SHARE, such as defect=0.95.") from None
 
 
 @click.command()
@@ -44,6 +60,13 @@ _OF_THE_LAYOUT = ("format", "encoding", "picture_column", "label_column", "sheet
 @click.option("--patience", type=int, metavar="N", help="Stop after N epochs without a lower validation loss.")
 @click.option("--plain", is_flag=True, help="The textbook loop: no label smoothing or added augmentation.")
 @click.option("--balance", type=click.Choice(["weights", "oversample"]), help="Even out the classes.")
+@click.option(
+    "--recall",
+    metavar="LABEL=SHARE",
+    multiple=True,
+    callback=_shares,
+    help="Find this share of a class, at the price of false alarms. Repeat for several.",
+)
 @click.option("--device", help="cpu, cuda or mps. Default: a GPU if there is one.")
 @click.option("--quiet", is_flag=True, help="Show no progress.")
 @dataset_options
@@ -68,8 +91,7 @@ def command(
     if patience is not None:
         settings["early_stopping"] = EarlyStopping(patience=patience)
     trainer = Trainer(**{name: value for name, value in settings.items() if value is not None})
-    train = open_dataset(data, **dataset)
-    held_out = None if val is None else _open_val(Path(data), Path(val), dataset, of_val)
+    train, held_out = (open_dataset(data, **dataset), None) if val is None else _open_both(data, val, dataset, of_val)
     if trainer.time_limit:  # The command's limit covers starting up too.
         trainer = replace(trainer, time_limit=max(0.001, trainer.time_limit - (time.monotonic() - started)))
     model = trainer.fit(train, held_out)
@@ -79,10 +101,35 @@ def command(
         click.echo(printable(f"The model is in {trainer.out}, with its report.html."))
 
 
-def _open_val(data: Path, val: Path, options: dict[str, Any], own: dict[str, Any]) -> "ImageDataset[Any]":
-    """--images and --decisions go by names, which may also be those of other pictures in --val."""
-    from visionkit import open_dataset
+def _open_both(
+    data: str, val: str, options: dict[str, Any], of_val: dict[str, Any]
+) -> tuple["ImageDataset[Any]", "ImageDataset[Any]"]:
+    """An option that only one of the two has a use for is meant for that one."""
+    train, used, refusal = _open_with_usable(data, options)
+    held_out, used_by_val = _open_val(Path(data), Path(val), options, used, of_val)
+    if refusal and options.keys() - used.keys() - used_by_val.keys():
+        raise refusal
+    return train, held_out
 
+
+def _open_with_usable(
+    source: str | Path, options: dict[str, Any]
+) -> tuple["ImageDataset[Any]", dict[str, Any], SettingsError | None]:
+    """The dataset, the options that it has a use for, and its refusal of any others."""
+    from visionkit import open_dataset
+    from visionkit.data.opening import UnusedOptionError
+
+    try:
+        return open_dataset(source, **options), options, None
+    except UnusedOptionError as error:
+        usable = {name: value for name, value in options.items() if name not in error.options}
+        return open_dataset(source, **usable), usable, error
+
+
+def _open_val(
+    data: Path, val: Path, options: dict[str, Any], of_data: dict[str, Any], own: dict[str, Any]
+) -> tuple["ImageDataset[Any]", dict[str, Any]]:
+    """The dataset and the options it used. --images and --decisions go by names, which may be other pictures' here."""
     shared, layout, images = (
         {name: options[name] for name in names if name in options}
         for names in (_OF_LABELS_AND_PIXELS, _OF_THE_LAYOUT, ("images",))
@@ -94,12 +141,14 @@ def _open_val(data: Path, val: Path, options: dict[str, Any], own: dict[str, Any
     tries = [layout | images, layout] if side_by_side else [layout, *[layout | images] * val.is_file()]
     failures = []
     for tried in [*tries, {}] if layout else tries:
-        chosen = shared | tried | own
         try:
-            if decisions and "decisions" not in own and _are_for_both(data, options, val, chosen, side_by_side):
+            plain, used, refusal = _open_with_usable(val, shared | tried | own)
+            if refusal and own.keys() - used.keys():
+                raise refusal
+            if decisions and "decisions" not in own and _are_for_both(data, of_data, val, used, side_by_side):
                 with suppress(DataError):  # They may name none of these pictures.
-                    return open_dataset(val, **chosen, decisions=decisions)
-            return open_dataset(val, **chosen)
+                    return _open_with_usable(val, used | {"decisions": decisions})[:2]
+            return plain, used
         except (DataError, SettingsError) as error:
             failures.append(error)
     raise failures[0]

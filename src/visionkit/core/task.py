@@ -248,7 +248,7 @@ class MultiLabel(Task):
     def strata(self, labels: Array) -> NDArray[np.int64]:
         """A picture counts for its rarest tag, which chance would share out worst."""
         rarest = np.where(labels, labels.sum(axis=0), len(labels) + 1).argmin(axis=1)
-        return np.where(labels.any(axis=1), rarest, labels.shape[1])
+        return np.asarray(np.where(labels.any(axis=1), rarest, labels.shape[1]))
 
     def probabilities(self, logits: Array) -> NDArray[np.float64]:
         return sigmoid(logits)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,11 @@ class Evaluation:
     def caveat(self) -> str:
         """The cautions as one text."""
         return as_text(self.cautions)
+
+    @property
+    def headline(self) -> str:
+        """The main scores in one line."""
+        return str(self).partition("\n")[0]
 
     @property
     def count(self) -> int:
@@ -191,6 +197,14 @@ class Evaluation:
         f1 = {name: score.f1 for name, score in self.per_class.items() if score.f1 is not None}
         return sorted(f1, key=f1.__getitem__)[:n]
 
+    def telling_curves(self, n: int) -> dict[str, Curve]:
+        """The curves of the `n` classes of lowest average precision. Of two classes, only the rarer's says anything."""
+        areas = {name: score.average_precision for name, score in self.per_class.items() if score.average_precision}
+        names = sorted(areas, key=areas.__getitem__)[:n]
+        if len(self.classes) == 2 and (self.targets.sum(axis=1) == 1).all():
+            names = sorted(areas, key=lambda name: (name not in self.thresholds, self.per_class[name].support))[:1]
+        return {name: curve for name in names if (curve := self.curve(name))}
+
     def most_confused(self, n: int | None = 10) -> list[Confusion]:
         """The `n` commonest kinds of wrong answer, commonest first. `None` gives all."""
         pairs = [
@@ -283,7 +297,7 @@ class Evaluation:
         return render("evaluation.html", evaluation=self)
 
     def _caption(self, given: Answers) -> str:
-        return ", ".join(self.classes[index] for index in np.flatnonzero(given)) or "no tag"
+        return ", ".join(sorted(compress(self.classes, given))) or "no tag"
 
     def _at_fault(self, index: int) -> str:
         given, true = self.answers[index], self.targets[index]

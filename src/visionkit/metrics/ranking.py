@@ -51,9 +51,20 @@ class Curve:
     def average_precision(self) -> float:
         return float((np.diff(self.recall, prepend=0) * self.precision).sum())
 
+    @property
+    def roc_points(self) -> list[tuple[float, float]]:
+        """`(false alarms, recall)`, to draw."""
+        return [(0, 0), *zip(self.false_alarms.tolist(), self.recall.tolist(), strict=True)]
+
+    @property
+    def precision_points(self) -> list[tuple[float, float]]:
+        """`(recall, precision)`, to draw."""
+        return [(0, self.precision[0]), *zip(self.recall.tolist(), self.precision.tolist(), strict=True)]
+
     def for_recall(self, recall: float) -> OperatingPoint:
-        """The fewest false alarms at which this share is found."""
-        return self._point(int((self.recall >= recall).argmax()))
+        """The fewest false alarms at which this share is found, and whatever more is found at that price."""
+        price = self.false_alarms[(self.recall >= recall).argmax()]
+        return self._point(int(np.flatnonzero(self.false_alarms == price)[-1]))
 
     def for_precision(self, precision: float) -> OperatingPoint | None:
         """The most that can be found at this precision, if it can be had."""

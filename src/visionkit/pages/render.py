@@ -2,6 +2,9 @@
 
 import base64
 import io
+import os
+import re
+from collections.abc import Sequence
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,11 +16,12 @@ from visionkit.base.text import counted, printable
 from visionkit.shapes import size_within
 
 THUMBNAIL_SIDE = 224
+_LONG_PREFIX = 6
 _BRAND = b'<p class="brand">visionkit</p>'
 
 
 def render(template: str, /, **values: object) -> str:
-    """Fill a file of `templates/`, with the filters `percent`, `thousands`, `counted` and `thumbnail`."""
+    """Fill a file of `templates/`, with the filters that `_environment` adds."""
     return _environment().get_template(template).render(values)
 
 
@@ -46,6 +50,13 @@ def thumbnail(image: Image.Image, side: int = THUMBNAIL_SIDE) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
+def brief_names(names: Sequence[str]) -> dict[str, str]:
+    """Each name without the opening words that all share, where those are long."""
+    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix(list(names)))  # noqa: RUF071 (they are not paths)
+    cut = len(shared) >= _LONG_PREFIX and shared not in names
+    return {name: "…" + name.removeprefix(shared) if cut else name for name in names}
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -58,9 +69,11 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         percent=lambda share: "–" if share is None else f"{share:.1%}",
+        figure=lambda value: "–" if value is None else f"{value:.3f}",
         thousands="{:,}".format,
         counted=counted,
         thumbnail=thumbnail,
+        brief_names=brief_names,
     )
     return environment
 

@@ -17,7 +17,11 @@ EVALUATION_REPORT = page_kind("an evaluation report", "<h1>Evaluation</h1>")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Mistake:
-    """A wrong answer to show. `heat` is as `overlay` takes it, and `probability` is that of `predicted`."""
+    """A wrong answer to show. `heat` is as `overlay` takes it, and shows what speaks for `explained`.
+
+    `probability` is that of `predicted`. `now` is the finished model's answer, which differs if it has since learned
+    from this picture.
+    """
 
     image: Image.Image
     heat: Heat | None
@@ -25,6 +29,12 @@ class Mistake:
     truth: str
     predicted: str
     probability: float
+    explained: str
+    now: str
+
+    @property
+    def changed(self) -> bool:
+        return self.now != self.predicted
 
 
 def overlay(image: Image.Image, heat: Heat) -> Image.Image:
@@ -45,4 +55,4 @@ def views(mistake: Mistake) -> dict[str, Image.Image]:
     picture = shrunk(mistake.image)
     if mistake.heat is None:
         return {"The picture": picture}
-    return {"The picture": picture, "Where the model looked": overlay(picture, mistake.heat)}
+    return {"The picture": picture, f"What speaks for {mistake.explained}": overlay(picture, mistake.heat)}

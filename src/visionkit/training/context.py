@@ -29,6 +29,7 @@ from visionkit.data.opening import require_trainable
 from visionkit.data.reading import DecodedImages, read_pictures, usual_size
 from visionkit.data.splits import split_indices
 from visionkit.errors import DataError, SettingsError
+from visionkit.metrics.diagnosis import diagnosed_training
 from visionkit.metrics.evaluation import Evaluation
 from visionkit.runtime.onnx_model import Weights
 from visionkit.training.checkpoint_folders import remove_checkpoint
@@ -45,6 +46,7 @@ _CLOSE_ENOUGH = 0.9
 _WORST_LOSS = -np.log(1e-4)
 # Nor must a class of which only a picture or two were held out.
 _IMAGINED_TIES = 3
+_WHAT_IT_COVERS = "The score holds for pictures like these, and not for another camera, place or light."
 
 
 @dataclass(frozen=True)
@@ -193,9 +195,12 @@ class FitContext:
                 names=[sample.name for sample in held.dataset.samples],
                 left_out=[(each.name, each.reason) for each in self.val.problems] if self.val else [],
                 cautions=[*cautions, *self._overlap_cautions()],
-                note=how,
+                note=f"{how} {_WHAT_IT_COVERS}",
                 task=self.task,
                 thresholds=card.thresholds,
+            )
+            validation = diagnosed_training(
+                validation, self.train.class_counts, card.history, held_from_training=self.val is None
             )
         return FitResult(replace(model, card=card, validation=validation, seen=self.seen(fitted, held)), held)
 

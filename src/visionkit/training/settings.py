@@ -99,6 +99,7 @@ class Settings:
     early_stopping: EarlyStopping | None = None
     plain: bool = False
     balance: Literal["weights", "oversample"] | Mapping[str, int] | None = None
+    recall: Mapping[str, float] | None = None
     validation: float | int | None = None
     callbacks: Sequence[Callback] = ()
     seed: int = 0
@@ -125,6 +126,11 @@ class Settings:
         for name, (wanted, holds) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not (isinstance(value, Real) and holds(value)):
                 raise SettingsError(f"{name} must be {wanted}, not {value!r}.")
+        shares = self.recall.values() if isinstance(self.recall, Mapping) else [None]
+        if self.recall is not None and not all(isinstance(each, Real) and 0 < each <= 1 for each in shares):
+            raise SettingsError(
+                f"recall takes shares up to 1 by class, such as {{'defect': 0.95}}, not {self.recall!r}."
+            )
         if self.device is not None and not _DEVICE.fullmatch(str(self.device)):
             raise SettingsError(f"device can be cpu, cuda, cuda:1 and so on, or mps, but not {self.device!r}.")
         if not isinstance(self.weights, str | os.PathLike | bool | None):
@@ -145,6 +151,13 @@ class Settings:
     def _check_combinations(self) -> None:
         if self.epochs and self.steps:
             raise SettingsError("Give the length in epochs or in steps, not both.")
+        if (self.epochs or self.steps) and self.quality != "balanced":
+            raise SettingsError(
+                f"quality={self.quality!r} would have no effect: it chooses the length of training, and epochs or "
+                "steps sets that. Leave one out."
+            )
+        if self.recall and self.validation == 0:
+            raise SettingsError("recall is met on held-out pictures, so it doesn't go with validation=0.")
         if self.momentum is not None and self.optimizer != "sgd":
             raise SettingsError("momentum goes with optimizer='sgd'.")
         own_optimizer = not isinstance(self.optimizer, str | None)
@@ -221,6 +234,8 @@ def _without_defaults(described: Mapping[str, str]) -> dict[str, str]:
     same = dict(_SAME_AS)
     if described["optimizer"] in ("None", "'adamw'"):
         same["weight_decay", repr(USUAL_DECAY)] = "None"
+    if (described["epochs"], described["steps"]) != ("None", "None"):  # Runs that gave a quality too can resume.
+        same["quality", described["quality"]] = "'balanced'"
     return {name: same.get((name, text), text) for name, text in described.items()}
 
 

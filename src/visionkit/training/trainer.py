@@ -23,7 +23,9 @@ from visionkit.data.opening import require_trainable
 from visionkit.data.reading import read_pictures
 from visionkit.data.splits import fold_indices
 from visionkit.errors import DataError, SettingsError
-from visionkit.metrics.evaluation import Evaluation
+from visionkit.metrics.diagnosis import diagnosed_training
+from visionkit.metrics.evaluation import Evaluation, class_index
+from visionkit.metrics.history import History
 from visionkit.models.catalogue import look_up
 from visionkit.training.balancing import target_counts
 from visionkit.training.context import FitContext, FitResult, Recipe
@@ -48,7 +50,8 @@ class Trainer(Settings):
         freeze: How much of a pretrained network stays fixed: True (all but the last layer), False, or a share.
             Unless given, 0.7 on a CPU and nothing on a GPU.
         preset: How pictures are prepared and augmented. See `visionkit.transforms`.
-        quality: "fast", "balanced" or "best": how much time to spend where the choice is left open.
+        quality: "fast", "balanced" or "best": how much time to spend where the choice is left open. It doesn't go
+            with `epochs` or `steps`.
         time_limit: Seconds for the whole of `fit`. Such a run need not repeat exactly.
         epochs: The length, in passes over the pictures.
         steps: The length, in batches.
@@ -66,6 +69,7 @@ class Trainer(Settings):
         plain: Train with the textbook loop: no label smoothing, no fitting of the last layer first, and no
             augmentation but the preset's. Your own module is always trained so.
         balance: "weights", "oversample" (to the largest class), or a count for each class by name.
+        recall: By class, the share of its pictures to find. See `Classifier.with_threshold`.
         validation: The share or number of pictures to hold out, where there is no validation set. Unless given, a
             network holds out a tenth, from 30 to 3,000 pictures.
         callbacks: `Callback`s. They only watch, and change neither the recipe nor the model.
@@ -120,7 +124,7 @@ class Trainer(Settings):
             thresholds.append(model.card.thresholds)
             probabilities[fold_of == fold] = [[each.probabilities.get(name, 0) for name in classes] for each in answers]
         reason = "The model that is trained on from has trained on it."
-        return Evaluation(
+        scores = Evaluation(
             classes=classes,
             truth=labels_among(classes, scored.dataset),
             probabilities=probabilities[~fitted],
@@ -133,6 +137,7 @@ class Trainer(Settings):
                 for name, value in thresholds[0].items()
             },
         )
+        return diagnosed_training(scores, dataset.class_counts, History(), held_from_training=True)
 
     def _check_network_and_device(self) -> None:
         """These need timm or torch, which making a Trainer doesn't import."""
@@ -171,6 +176,8 @@ class Trainer(Settings):
         for dataset in filter(None, (train, val)):
             labels_among(context.classes, dataset, context.task)
         target_counts(self.balance, context.classes, np.arange(len(context.classes)))  # It refuses unknown names.
+        for label in self.recall or ():
+            class_index(label, context.classes)
         return context
 
     def _earlier(self) -> Classifier | None:
@@ -219,14 +226,18 @@ def _recipe(context: FitContext) -> Recipe:
 
 def _fit(context: FitContext) -> FitResult:
     result = _recipe(context).fit(context)
-    model, scored = result.model, result.model.validation
-    say(f"Chose {model.card.recipe}" + (f": {scored.accuracy:.1%} right on held-out pictures." if scored else "."))
+    model = result.model
+    say(f"Chose {model.card.recipe}.")
+    for label, share in (context.settings.recall or {}).items():
+        model = model.with_threshold(label, recall=share)
+    if scored := model.validation:
+        say(" ".join([f"Held out: {scored.headline}.", *map(str, scored.cautions)]))
     held_counts = result.held.dataset.class_counts
     if untested := [name for name in context.classes if not held_counts.get(name)]:
         say(f"Untested, for lack of held-out pictures: {some_of(untested)}.")
     if not model.familiarity:
         say(NO_THRESHOLD)
-    return result
+    return replace(result, model=model)
 
 
 def _fit_in_folder(context: FitContext, folder: Path) -> Classifier:
@@ -247,6 +258,9 @@ def _fit_in_folder(context: FitContext, folder: Path) -> Classifier:
     if run:
         model = result.model
         run.save(model)
-        write_model_report(folder / REPORT_FILE, model, model.validation, result.held.dataset, context.train)
+        saved, best = replace(model, folder=folder), context.settings.quality == "best"
+        write_model_report(
+            folder / REPORT_FILE, saved, model.validation, result.held.dataset, context.train, tried_best=best
+        )
         run.finish()
     return result.model
