@@ -28,15 +28,23 @@ class Policy:
 
     good_enough: float = 0.005
     """With fewer errors on held-out clusters, counting one more for chance, a second backbone has nothing to gain."""
-    errors_caught: float = 0.97
-    """Of the cheap head's errors on held-out clusters, the share that the strong backbone must get to see."""
+    errors_caught: float = 0.9
+    """Of the cheap head's errors on held-out clusters, the share that the strong backbone must get to see. At 0.9
+    the cascade matched the strong backbone alone on the training pictures of four sets; at 0.75 it lost a point."""
     least_doubted: float = 0.25
+    """An easy set has too few errors to place a threshold by."""
+    most_doubted: float = 0.5
+    """A cascade must at least halve the time of a prediction to be worth any error."""
+    repeats_factor: float = 3.5
+    """Leaving out look-alikes multiplied the errors by 13 on shop displays, and by at most 2 on five other sets."""
+    repeats_gap: float = 0.02
+    """A smaller difference in the score is not worth a caution."""
     each_class: int = 20
     """The strong head gets at least this many pictures of each class; most of its gain comes from the first few."""
     fewest_for_a_cascade: int = 400
     """A smaller set takes seconds whole, and has too few errors to place a threshold by."""
     most_for_a_cascade: float = 0.75
-    """Where more pictures than this share are hard, the cheap head is no guide, and sparing the rest saves little."""
+    """Where a larger share of the pictures is hard, sparing the rest saves too little to be worth any error."""
     most_strong: int = 6000
     """The most that are solved exactly. It bounds the strong backbone's time, however large the set."""
     clear_gain: float = 0.03

@@ -81,16 +81,21 @@ def _stronger_backbones(context: FitContext, frozen: FrozenFit, best: FitResult)
         return None
     threshold = margin_threshold(cheap, labels, POLICY.errors_caught, POLICY.least_doubted)
     order, needed = hardest_first(cheap, labels, threshold, POLICY.each_class)
-    needed = max(needed, POLICY.fewest_for_a_cascade)
-    if thorough or needed > POLICY.most_for_a_cascade * count:
-        needed, threshold = count, np.inf
+    doubted = (labels.task.margins(cheap.held_out) < threshold).mean()
+    # Where scenes repeat, the cheap head is sure of what it has merely memorised.
+    shows_all = (
+        thorough or frozen.repeats_scenes or count <= POLICY.fewest_for_a_cascade or doubted > POLICY.most_doubted
+    )
+    needed = (
+        count if shows_all or needed > POLICY.most_for_a_cascade * count else max(needed, POLICY.fewest_for_a_cascade)
+    )
     most = min(count, POLICY.most_strong * (2 if thorough else 1))
     added, taken = time_budget.what_fits(context, frozen, _options(context, frozen.stored), min(needed, most), most)
     if not added:
         return None
     which = "every picture" if taken == count else f"the {taken:,} hardest pictures"
     _announce(best, f"adding {' and '.join(map(str, added))}, on {which}")
-    solved = frozen.with_backbones(added, np.sort(order[:taken]), np.inf if taken == count else threshold)
+    solved = frozen.with_backbones(added, np.sort(order[:taken]), np.inf if shows_all else threshold)
     return frozen.result(solved) if _is_worth_its_time(frozen, solved) else None
 
 

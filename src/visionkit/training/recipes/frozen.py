@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from visionkit.backbones.extractor import Extractor
 from visionkit.classifier.card import Card
 from visionkit.classifier.model import Classifier
 from visionkit.core.backbone import Backbone
+from visionkit.core.cautions import Caution
+from visionkit.core.policy import POLICY
 from visionkit.data.reading import DecodedImages
 from visionkit.errors import SettingsError
 from visionkit.heads.cascade import Cascade, cascade_of
@@ -21,6 +24,7 @@ from visionkit.heads.clusters import scene_clusters
 from visionkit.heads.embedding import Features, Floats, Indexable, Selection
 from visionkit.heads.familiarity import MOST_FITTED, familiarity_from_folds, sample_for_familiarity
 from visionkit.heads.kernel import Head, Labels, fit_head
+from visionkit.heads.repeats import errors_without_neighbours
 from visionkit.metrics.history import Epoch
 from visionkit.training.balancing import class_weights
 from visionkit.training.context import FitContext, FitResult
@@ -91,6 +95,14 @@ class FrozenFit:
         head = self._head(features, self.labels, test_all)
         self.first = Solved(extractors, features, head, head.held_out, head.cluster_held_out)
 
+    @cached_property
+    def repeats_scenes(self) -> bool:
+        first = self.first
+        alone, without, count = self._context.processes.on_rank_zero(
+            lambda: errors_without_neighbours(first.head, first.features, self.labels)
+        )
+        return without >= POLICY.repeats_factor * (alone + 1) and without - alone >= POLICY.repeats_gap * count
+
     def loss(self, solved: Solved) -> float:
         return self.labels.loss(solved.held_out, solved.cluster_held_out)
 
@@ -122,10 +134,26 @@ class FrozenFit:
             how = "These pictures also guided the choice of recipe."
             result = context.result(model, self.train, self.val, self._scores(solved, self.val) + bias, how)
         else:
-            how = _LEFT_OUT_IN_TURN
-            result = context.result(model, self.train, self.train.subset(tested), scores + bias, how)
+            held, cautions = self.train.subset(tested), self._repeated_scenes(solved)
+            result = context.result(model, self.train, held, scores + bias, _LEFT_OUT_IN_TURN, cautions)
         self._tell_callbacks(result)
         return result
+
+    def _repeated_scenes(self, solved: Solved) -> list[Caution]:
+        if not self.repeats_scenes:
+            return []
+        tested = ~np.isnan(solved.cluster_held_out[:, 0])
+        labels = self.labels[np.flatnonzero(tested)]
+        right = labels.task.correct(solved.cluster_held_out[tested], labels.values)
+        has = labels.targets > 0
+        errors = (has * ~right[:, None]).sum(axis=0) / has.sum(axis=0).clip(1)
+        weakest = [self._context.classes[at] for at in np.argsort(-errors, stable=True)[:3] if errors[at]]
+        message = (
+            "Many pictures show the same scene, which flatters this score. With look-alike pictures held out together, "
+            f"{right.mean():.0%} are right, and new scenes may do worse still. Photograph other examples, in other "
+            f"places and light{', above all of ' * bool(weakest)}{', '.join(weakest)}."
+        )
+        return [Caution("repeated-scenes", message)]
 
     def _head(self, features: Features, labels: Labels, test_all: bool) -> Head:
         seed = self._context.settings.seed

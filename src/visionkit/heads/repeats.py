@@ -1,0 +1,33 @@
+"""Whether a held-out score rests on other shots of the same scene."""
+
+import numpy as np
+from scipy.linalg import inv
+
+from visionkit.base.vectors import at_most
+from visionkit.heads.embedding import Features
+from visionkit.heads.kernel import SEARCH_PICTURES, Head, Labels
+
+# Two pictures of a class show one scene if they are nearer than nine in ten pictures come to any other class.
+_NEARER_THAN = 0.9
+_MOST_NEIGHBOURS = 40
+
+
+def errors_without_neighbours(head: Head, features: Features, labels: Labels) -> tuple[int, int, int]:
+    """Of a sample: the errors when each picture's group is left out, those when its scene is too, and the count."""
+    sample = at_most(SEARCH_PICTURES, len(labels.values))
+    vectors, labels = head.embedding.of(features, sample), labels[sample]
+    cosines, same_class = vectors @ vectors.T, labels.strata[:, None] == labels.strata
+    same_group = labels.groups[:, None] == labels.groups
+    near = same_class & (cosines > np.quantile(np.where(same_class, -1, cosines).max(axis=1), _NEARER_THAN))
+    inverse = inv(head.kernel.of(cosines.copy()) + head.kernel.ridge * np.eye(len(sample), dtype="f"))
+    coefficients = inverse @ labels.targets
+    scores, tested = np.zeros((2, *labels.targets.shape), "f"), np.zeros(len(sample), bool)
+    for at in np.flatnonzero(same_group.sum(axis=1) <= _MOST_NEIGHBOURS):
+        group, others = np.flatnonzero(same_group[at]), np.flatnonzero(near[at] & ~same_group[at])
+        scene = np.concatenate([group, others[np.argsort(-cosines[at, others])[:_MOST_NEIGHBOURS]]])
+        tested[at] = same_class[at].sum() > same_class[at, scene].sum()
+        for kind, out in enumerate((group, scene)):  # As in `solve_exactly`, one inverse stands for every refit.
+            misses = np.linalg.solve(inverse[np.ix_(out, out)], coefficients[out])
+            scores[kind, at] = labels.targets[at] - misses[np.searchsorted(group, at)]
+    alone, without = (int((~labels.task.correct(each[tested], labels.values[tested])).sum()) for each in scores)
+    return alone, without, int(tested.sum())
