@@ -110,3 +110,27 @@ def test_only_what_the_user_gave_overrides_another_decoding():
     assert open_dataset(pictures).decoding_over(base) == base
     assert open_dataset(pictures, background="white").decoding_over(base) == Decoding(white_level=4095)
     assert open_dataset(pictures, white_level=255).subset([0]).decoding_over(base).white_level == 255
+
+
+def test_two_datasets_are_joined(tmp_path):
+    old = open_dataset(put(tmp_path / "old", "train/dog/1.jpg", "train/fox/1.jpg", "test/dog/2.jpg"))
+    new = open_dataset(put(tmp_path / "new", "cat/1.jpg", "dog/1.jpg"))
+    both = old + new
+    assert both.class_counts == {"dog": 3, "fox": 1, "cat": 1}
+    assert both.splits["train"].labels.tolist() == [0, 1, 2, 0]
+    other = open_dataset(put(tmp_path / "other", "cat/1.jpg", "dog/1.jpg"))
+    assert len({sample.name for sample in (new + other).samples}) == 4
+    for option in ({"background": "black"}, {"tag_separator": ";"}):
+        with pytest.raises(DataError, match=next(iter(option))):
+            old + open_dataset(tmp_path / "new", **option)
+
+
+def test_a_band_that_passes_for_transparency_is_mentioned(tmp_path, capsys):
+    infrared, cut_out = scene(0), scene(1)
+    infrared.putalpha(scene(2).convert("L"))
+    cut_out.putalpha(scene(2).convert("1").convert("L"))
+    infrared.save(tmp_path / "field.tif")
+    cut_out.save(tmp_path / "logo.png")
+    for _ in range(2):  # The second time from the cache.
+        open_dataset(tmp_path).readable()
+        assert "washed out: field.tif. If" in "".join(capsys.readouterr())

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -20,13 +21,13 @@ from visionkit.core.samples import Problem, Sample
 from visionkit.core.task import MULTI_LABEL, SINGLE_LABEL, Task
 from visionkit.data.bit_depth import LazyDecoding
 from visionkit.data.decode import Decoding
-from visionkit.data.duplicates import copy_groups
+from visionkit.data.groups import Grouping
 from visionkit.data.labelling import labels_in
 from visionkit.data.names import natural_order
 from visionkit.data.pixels import Colour
 from visionkit.data.reader import Loader, read_image
 from visionkit.data.screening import screen
-from visionkit.data.splits import join_groups, split_indices
+from visionkit.data.splits import split_indices
 from visionkit.errors import DataError, ImageError
 
 Item = TypeVar("Item", covariant=True, default=NDArray[np.uint8])
@@ -115,6 +116,38 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
 
     def __iter__(self) -> Iterator[tuple[Item, Any]]:
         return (self[index] for index in range(len(self)))
+
+    def __add__(self, other: ImageDataset[Item]) -> ImageDataset[Item]:  # type: ignore[override]
+        """Both sets' pictures, with this one's classes and then the other's new ones.
+
+        Raises:
+            DataError: One has tags and the other classes, or they were opened with options that differ.
+        """
+        if not isinstance(other, ImageDataset):
+            return NotImplemented
+        origin = f"{self.origin} and {other.origin}"
+        if self.classes and other.classes and self.multi_label != other.multi_label:
+            raise DataError(f"Of {origin}, only one has tags. To join them, open the other with tag_separator=';'.")
+        options = self._options()
+        if differing := [f"{name}=" for name, value in other._options().items() if value != options[name]]:
+            raise DataError(f"{origin} were opened with different {some_of(differing)}. Give both the same.")
+        taken = {sample.name for sample in self.samples}
+        samples = [*self.samples]
+        for sample in other.samples:
+            free = sample.path.as_posix() if sample.path else f"picture {len(samples)}"
+            samples.append(replace(sample, name=free) if sample.name in taken else sample)
+        if any(sample.split for sample in samples):
+            samples = [replace(sample, split=sample.split or "train") for sample in samples]
+        classes = dict.fromkeys(self.classes + other.classes)
+        kept = self.kept | (other.kept - taken)
+        return ImageDataset(
+            samples, classes, problems=self.problems + other.problems, kept=kept, origin=origin, **options
+        )
+
+    def _options(self) -> dict[str, Any]:
+        names = ("background", "white_level", "loader", "transform", "target_transform")
+        values = (self._background, self._white_level, self.loader, self.transform, self.target_transform)
+        return dict(zip(names, values, strict=True))
 
     @property
     def decoding(self) -> Decoding:
@@ -206,8 +239,8 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
     def split(self, held_out: float | int, *, seed: int = 0) -> tuple[ImageDataset[Item], ImageDataset[Item]]:
         """Split the readable pictures into `(rest, held_out)`, class by class.
 
-        Copies of a picture, and pictures of one group, stay together. The result depends on the
-        pictures' content and the seed, not on their names or order. The layout's own splits are pooled.
+        Copies, shots of one scene and the pictures of one group stay together. The result depends on the pictures'
+        content and the seed, not on their order. The layout's own splits are pooled.
 
         Args:
             held_out: A fraction between 0 and 1, or a number of pictures.
@@ -215,8 +248,7 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
         """
         found = screen(self)
         usable = self.subset(found.usable, found.problems).pooled()
-        copies = copy_groups(found.rows.take("fingerprint", found.usable), found.rows.take("size", found.usable))
-        groups = join_groups(copies, [sample.group for sample in usable.samples])
+        groups = Grouping(usable.samples, found.digests, partial(found.rows.take, indices=found.usable)).groups
         rest, held = split_indices(self.task.strata(usable.labels), groups, found.digests, held_out, seed)
         if not len(held):
             raise DataError(

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib import import_module
 from typing import IO
 
@@ -16,7 +17,17 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from visionkit.core.samples import ImageSource
-from visionkit.data.pixels import WHITE, Colour, array_of, eight_bit, flattened, image_of, in_srgb, peak_of
+from visionkit.data.pixels import (
+    WHITE,
+    Colour,
+    array_of,
+    eight_bit,
+    flattened,
+    image_of,
+    in_srgb,
+    is_see_through,
+    peak_of,
+)
 from visionkit.errors import ImageError, SettingsError
 
 MAX_PIXELS = 250_000_000
@@ -27,6 +38,7 @@ _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b
 _BANDS_TAG = 277
 _MOST_BANDS = 5  # CMYK with transparency
 _ORIENTATION_TAG = 0x0112
+_EXIF_TAGS, _CAPTURE_TIME_TAG = 0x8769, 0x9003
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -79,6 +91,8 @@ def load_image(
     Returns:
         A new image. Its `info["full_size"]` is the upright `(width, height)` before any reduction.
         A reduced JPEG ends in part of a pixel: `info["extent"]` is then the exact box to resize from.
+        `info["taken"]` is the camera's clock in seconds, if the file has it.
+        `info["see_through"]` is there if the picture was partly transparent nearly everywhere.
 
     Raises:
         ImageError: The picture is missing, damaged, too large or not a picture.
@@ -93,13 +107,14 @@ def load_image(
         image.load()
         orientation = _orientation(image)  # After loading, which turns a TIFF by itself.
         profile = image.info.get("icc_profile")
+        facts = {"taken": _capture_time(image), "see_through": is_see_through(image)}
         image = eight_bit(image, white_level) if deep_colour is None else image_of(deep_colour, white_level)
         image = flattened(in_srgb(image, profile if isinstance(profile, bytes) else None), background)
         if orientation in _TURNS:
             image = image.transpose(_TURNS[orientation])
         # A plain image that shares the pixels: no file, later frames or orientation tag come along.
         plain = image.copy() if image is source else image._new(image.im)
-        plain.info = {"full_size": full_size}
+        plain.info = {"full_size": full_size, **{name: fact for name, fact in facts.items() if fact}}
         if drafted:
             plain.info["extent"] = _extent(plain.size, drafted[1][2:], orientation)
         return plain
@@ -224,6 +239,14 @@ def _orientation(image: Image.Image) -> int:
         if image.format == "PNG":
             raise  # There, looking for the tag is what decodes the pixels.
         return 1
+
+
+def _capture_time(image: Image.Image) -> float | None:
+    try:
+        text = image.getexif().get_ifd(_EXIF_TAGS)[_CAPTURE_TIME_TAG]
+        return datetime.strptime(text[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
+    except Exception:  # It is missing or damaged.
+        return None
 
 
 def _upright_size(image: Image.Image) -> tuple[int, int]:

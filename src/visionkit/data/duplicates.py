@@ -3,13 +3,13 @@
 A coarse sketch of each picture proposes a few near neighbours, and their thumbnails then decide.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from visionkit.data.neighbours import Floats, near_pairs
 from visionkit.data.splits import Indices, connected
 
 _CELLS = 16
@@ -17,16 +17,12 @@ FINGERPRINT_SHAPE = (_CELLS, _CELLS, 3)
 FINGERPRINT_SIDE = 64
 """A picture may be reduced to this many pixels a side before its fingerprint is taken."""
 
-Floats = NDArray[np.float32]
-
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Rows are the cosine transform's waves, from the coarsest.
 _WAVES = np.cos(np.outer(np.arange(_CELLS), np.arange(_CELLS) + 0.5) * np.pi / _CELLS).astype(np.float32)
 _WAVES /= np.linalg.norm(_WAVES, axis=1, keepdims=True)
 _SKETCH_WAVES = 5
 _BATCH = 1024
-_LEAF = 512
-_TREES = 4
 _NEIGHBOURS = 8
 
 # What resizing and JPEG do to a thumbnail, in grey levels: a floor, plus a share of the picture's contrast.
@@ -46,6 +42,9 @@ class _Sketches:
     """The coarsest grey waves, scaled so that a distance is a mean error in grey levels."""
     contrasts: Floats
     sides: Floats
+
+    def distances(self, one: Indices, other: Indices) -> Floats:
+        return np.asarray(np.linalg.norm(self.points[one] - self.points[other], axis=1), np.float32)
 
     def is_shrunk(self, one: Indices, other: Indices) -> NDArray[np.bool_]:
         return self.sides[one] < _SHRUNK * self.sides[other]
@@ -79,7 +78,8 @@ def copy_groups(fingerprints: NDArray[np.uint8], sizes: NDArray[np.integer]) -> 
     np.maximum.at(sides, twin, np.sqrt(np.prod(sizes, axis=1, dtype=np.float32)))
     sketches = _sketch(distinct, sides)
     links = list(enumerate(first[twin].tolist()))
-    pairs = _near_pairs(sketches)
+    pairs = near_pairs(sketches.points, _NEIGHBOURS)
+    pairs = pairs[sketches.distances(*pairs.T) <= sketches.noise(*pairs.T)]
     batches = np.split(pairs, range(_BATCH, len(pairs), _BATCH))
     same = np.concatenate([batch[_match(distinct, sketches, *batch.T)] for batch in batches])
     links += first[_one_original_each(same, sketches)].tolist()
@@ -90,8 +90,7 @@ def _one_original_each(pairs: Indices, sketches: _Sketches) -> Indices:
     """A shrunk picture may fit several larger ones. It joins only the nearest, or it would chain them."""
     is_shrunk = sketches.is_shrunk(*pairs.T)
     shrunk = pairs[is_shrunk]
-    distances = np.linalg.norm(sketches.points[shrunk[:, 0]] - sketches.points[shrunk[:, 1]], axis=1)
-    shrunk = shrunk[np.argsort(distances)]
+    shrunk = shrunk[np.argsort(sketches.distances(*shrunk.T))]
     return np.concatenate([pairs[~is_shrunk], shrunk[np.unique(shrunk[:, 0], return_index=True)[1]]])
 
 
@@ -103,36 +102,6 @@ def _sketch(fingerprints: NDArray[np.uint8], sides: Floats) -> _Sketches:
         points.append((waves @ grey @ waves.T).reshape(len(grey), -1) / _CELLS)
         contrasts.append(grey.std(axis=(1, 2)))
     return _Sketches(np.concatenate(points), np.concatenate(contrasts), sides)
-
-
-def _near_pairs(sketches: _Sketches) -> Indices:
-    """`M×2`: each picture with its nearest few within reach. A pair that one tree parts, another keeps."""
-    count = len(sketches.points)
-    rng = np.random.default_rng(0)
-    codes = []
-    for _ in range(_TREES if count > _LEAF else 1):
-        for leaf in _leaves(sketches.points, np.arange(count), rng):
-            points = sketches.points[leaf] - sketches.points[leaf].mean(axis=0)
-            lengths = (points**2).sum(axis=1)
-            squared = lengths[:, None] + lengths - 2 * points @ points.T
-            np.fill_diagonal(squared, np.inf)
-            one, other = np.nonzero(squared <= sketches.noise(leaf[:, None], leaf) ** 2)
-            order = np.lexsort((squared[one, other], one))
-            rank = np.arange(len(one)) - np.searchsorted(one, one)
-            nearest = order[rank < _NEIGHBOURS]
-            codes.append(leaf[one[nearest]] * count + leaf[other[nearest]])
-    return np.stack(np.divmod(np.unique(np.concatenate(codes)), count), axis=1)
-
-
-def _leaves(points: Floats, members: Indices, rng: np.random.Generator) -> Iterator[Indices]:
-    """Halve the members along the line between two of them, until few are left."""
-    if len(members) <= _LEAF:
-        yield members
-        return
-    one, other = points[rng.choice(members, 2, replace=False)]
-    order = np.argpartition(points[members] @ (one - other), len(members) // 2)
-    for half in np.split(members[order], [len(members) // 2]):
-        yield from _leaves(points, half, rng)
 
 
 def _match(fingerprints: NDArray[np.uint8], sketches: _Sketches, one: Indices, other: Indices) -> NDArray[np.bool_]:

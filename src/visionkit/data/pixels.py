@@ -102,6 +102,14 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     return None if is_srgb else transform
 
 
+def is_see_through(image: Image.Image) -> bool:
+    """Whether hardly a pixel is quite clear or quite opaque, as when a band such as infrared passes for alpha."""
+    if image.mode != "RGBA":
+        return False
+    levels = image.getchannel("A").histogram()
+    return sum(levels[1:-1]) > 0.9 * sum(levels) and max(levels) < 0.5 * sum(levels)
+
+
 def flattened(image: Image.Image, background: Colour) -> Image.Image:
     """RGB, with the background behind whatever is transparent."""
     if not image.has_transparency_data:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from visionkit.base.process_group import SINGLE_PROCESS, ProcessGroup
 from visionkit.base.vectors import at_most
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.decode import picture_size
-from visionkit.data.duplicates import copy_groups
+from visionkit.data.groups import Grouping
 from visionkit.data.rows import Indices, Rows
 from visionkit.data.screening import digest_all, screen
 from visionkit.data.splits import join_groups
@@ -34,6 +34,8 @@ class DecodedImages:
     """What the pixels depend on besides the files; None if that includes the user's code."""
     _rows: Rows
     _positions: NDArray[np.intp]
+    _whole: DecodedImages | None = None
+    """What this is a subset of. Groups are found there, once, with all the evidence."""
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -45,21 +47,43 @@ class DecodedImages:
     @cached_property
     def sizes(self) -> NDArray[np.int32]:
         """Each picture's own width and height."""
-        return self._rows.take("size", self._positions)
+        return self._take("size")
 
     @property
     def fingerprints(self) -> NDArray[np.uint8]:
-        return self._rows.take("fingerprint", self._positions)
+        return self._take("fingerprint")
 
     @cached_property
     def copies(self) -> NDArray[Any]:
         """A number for each picture, shared by its copies."""
-        return copy_groups(self.fingerprints, self.sizes)
+        return self._own_part((self._whole or self)._grouping.copies)
 
     @cached_property
     def groups(self) -> NDArray[Any]:
-        """A number for each picture, shared by all that must stay in one split."""
-        return join_groups(self.copies, [sample.group for sample in self.dataset.samples])
+        """A number for each picture, shared by all that must stay in one split: copies, bursts, crops and so on."""
+        return self._own_part((self._whole or self)._grouping.groups)
+
+    def overlap(self, other: DecodedImages) -> NDArray[np.bool_]:
+        """Whether each picture has a copy or another shot of its scene in `other`, which was read apart."""
+        both = (self, other)
+        groups = Grouping(
+            [replace(sample, group=None) for each in both for sample in each.dataset.samples],
+            self.digests + other.digests,
+            lambda field: np.concatenate([each._take(field) for each in both]),
+        ).groups
+        return np.isin(groups[: len(self)], groups[len(self) :])
+
+    @cached_property
+    def _grouping(self) -> Grouping:
+        return Grouping(self.dataset.samples, self.digests, partial(self._rows.take, indices=self._positions))
+
+    def _take(self, field: str) -> NDArray[Any]:
+        return self._rows.take(field, self._positions)
+
+    def _own_part(self, ids: NDArray[Any]) -> NDArray[Any]:
+        if self._whole is None:
+            return ids
+        return join_groups(ids[np.searchsorted(self._whole._positions, self._positions)], [None] * len(self))
 
     def subset(self, indices: Indices) -> DecodedImages:
         listed = [int(index) for index in indices]
@@ -68,6 +92,7 @@ class DecodedImages:
             dataset=self.dataset.subset(listed),
             digests=[self.digests[index] for index in listed],
             _positions=self._positions[listed],
+            _whole=self._whole or self,
         )
 
 

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from visionkit.base.process_group import SINGLE_PROCESS, ProcessGroup
+from visionkit.base.progress import say
+from visionkit.base.text import some_of
 from visionkit.base.threads import chunks, map_in_threads
 from visionkit.core.samples import Problem, Sample
 from visionkit.data.cache import CachedStep, cached_rows
@@ -20,6 +22,7 @@ from visionkit.data.digests import Stamp, file_digest, stamp_of
 from visionkit.data.duplicates import FINGERPRINT_SHAPE, FINGERPRINT_SIDE, fingerprint
 from visionkit.data.reader import Loader
 from visionkit.data.rows import Rows
+from visionkit.data.scenes import THUMBNAIL_SHAPE, thumbnail
 from visionkit.errors import ImageError
 from visionkit.transforms import Preset
 
@@ -49,13 +52,19 @@ class Screened:
     problems: list[Problem]
     identity: object
     rows: Rows
-    """For every position: `size`, `fingerprint` and, with a preset, `pixels`."""
+    """For every position: `size`, `taken`, `fingerprint`, `thumbnail` and, with a preset, `pixels`."""
 
 
 def screen(dataset: Readable, preset: Preset | None = None, processes: ProcessGroup = SINGLE_PROCESS) -> Screened:
     """Decode in threads, through the cache. With a `preset`, the pixels are kept at its size."""
     digests, stamps, failures = digest_all(dataset)
-    fields: list[tuple[Any, ...]] = [("size", np.int32, 2), ("fingerprint", np.uint8, FINGERPRINT_SHAPE)]
+    fields: list[tuple[Any, ...]] = [
+        ("size", np.int32, 2),
+        ("taken", np.float64),
+        ("see_through", np.bool_),
+        ("fingerprint", np.uint8, FINGERPRINT_SHAPE),
+        ("thumbnail", np.uint8, THUMBNAIL_SHAPE),
+    ]
     at_least = preset.least_size if preset else (FINGERPRINT_SIDE, FINGERPRINT_SIDE)
     if preset:
         fields.append(("pixels", np.uint8, preset.stored_shape))
@@ -74,7 +83,8 @@ def screen(dataset: Readable, preset: Preset | None = None, processes: ProcessGr
                 reasons[position] = str(error)
                 continue
             row["size"] = image.info.get("full_size", image.size)
-            row["fingerprint"] = fingerprint(image)
+            row["taken"], row["see_through"] = image.info.get("taken", np.nan), "see_through" in image.info
+            row["fingerprint"], row["thumbnail"] = fingerprint(image), thumbnail(image)
             if preset:
                 row["pixels"] = preset.store(image)
         return rows, reasons
@@ -85,6 +95,11 @@ def screen(dataset: Readable, preset: Preset | None = None, processes: ProcessGr
     rows, undecoded = cached_rows(step, digests, processes)
     problems = _problems(dataset, digests, failures | undecoded)
     kept = [position for position in range(len(digests)) if position not in problems]
+    if faded := [dataset.samples[at].name for at in np.compress(rows.take("see_through", kept), kept)]:
+        say(
+            f"These are partly transparent all over, and so look washed out: {some_of(faded)}. If their fourth band "
+            "is infrared or the like, save them as RGB, or give loader=lambda path: Image.open(path).convert('RGB')."
+        )
     return Screened(kept, [digests[at] for at in kept], list(problems.values()), identity, rows)
 
 
