@@ -132,6 +132,12 @@ def test_a_threshold_meets_the_wish_on_new_pictures_and_shows_its_price(wish, un
     assert (stored_format(unsure, tmp_path / "a"), stored_format(model, tmp_path / "b")) == (1, 2)
 
 
+def test_a_recall_that_few_pictures_cannot_promise_gets_a_caution(tagger):
+    doubted = tagger.with_threshold("red", recall=0.99)
+    assert [each.kind for each in doubted.validation.cautions] == ["too-few"]
+    assert doubted.with_threshold("red", recall=0.9).validation.cautions == []
+
+
 def test_a_second_threshold_keeps_the_first_or_is_refused(unsure):
     first = unsure.with_threshold("red", recall=0.9)
     both = first.with_threshold("blue", recall=0.8).validation.per_class

@@ -75,7 +75,7 @@ def test_classes_are_matched_by_name(frozen_model):
 def test_a_score_on_pictures_that_the_model_has_met_is_called_that(frozen_model, photos, tmp_path):
     model = vk.load(frozen_model.save(tmp_path))
     assert "40 of these pictures were trained on" in model.evaluate(photos).caveat
-    assert not model.evaluate(drawn.dataset(seed=9)).caveat
+    assert not model.evaluate(drawn.class_folders(tmp_path / "new", seed=9)).caveat
 
 
 def test_unlike_pictures_are_unfamiliar_and_like_ones_mostly_not():

@@ -16,6 +16,7 @@ from stand_ins import Reply, manifest, standing_in
 import visionkit as vk
 from visionkit import transforms as T
 from visionkit.classifier import exporting, timm_folder
+from visionkit.core.task import MULTI_LABEL
 from visionkit.metrics import stored
 
 STORED = Path(__file__).with_name("stored")
@@ -164,6 +165,10 @@ def test_a_timm_export_gives_the_same_answers_or_is_refused(photos, tmp_path, mo
         return changed.export(tmp_path / name, format="timm", check_on=photos)
 
     assert json.loads((export("crop", "crop") / "config.json").read_text())["pretrained_cfg"]["crop_mode"] == "center"
+    tagger = replace(model, card=replace(model.card, task=MULTI_LABEL, thresholds={"cat": 0.3}))
+    for _ in range(2):
+        config = tagger.export(tmp_path / "crop", format="timm", overwrite=True) / "config.json"
+    assert json.loads(config.read_text())["thresholds"] == {"cat": 0.3}
     with pytest.raises(vk.VisionkitError, match="pads with the mean colour"):
         export("pad", "pad")
     right = timm_folder.create_transform

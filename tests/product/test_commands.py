@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import drawn
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -38,9 +39,40 @@ def test_the_whole_job(photos, hub, tmp_path):
     assert "exists" in run("export", model, tmp_path / "model.onnx").stderr
 
 
+def test_the_whole_job_with_tags(hub, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, rows = np.random.default_rng(0), ["image,tags"]
+    for number in range(48):
+        tags = [[], ["cat"], ["dog"], ["cat", "dog"]][number % 4]
+        picture = drawn.ground(rng, (72, 56))
+        for tag in tags:
+            picture.paste(drawn.COLOURS[tag], (0, 8, 32, 48) if tag == "cat" else (40, 8, 72, 48))
+        picture.save(f"{number}.png")
+        rows.append(f"{number}.png,{';'.join(tags)}")
+    Path("tags.csv").write_text("\n".join(rows))
+    trained = run("train", "tags.csv", "--out", "model", "--quality", "fast", "--recall", "dog=0.9")
+    assert "Macro F1 1.000" in trained.stdout
+    assert "visionkit predict model NEW_PICTURES" in Path("model/report.html").read_text("utf-8")
+    scores = json.loads(run("evaluate", "model", "tags.csv", "--json").stdout)
+    assert (scores["mean_average_precision"], [each["kind"] for each in scores["cautions"]]) == (1, ["overlap"])
+    answered = run("predict", "model", "0.png", "3.png").stdout
+    assert [row["label"] for row in csv.DictReader(answered.splitlines())] == ["", "cat;dog"]
+    assert "agrees with predict" in run("export", "model", "model.onnx").stderr
+    assert vk.Trainer(quality="fast").cross_validate("tags.csv", folds=2).macro_f1 > 0.9
+
+
+def test_two_pictures_a_class_get_no_score(hub, tmp_path):
+    data = drawn.class_folders(tmp_path / "data", counts={"cat": 2, "dog": 2})
+    result = run("train", data, "--out", tmp_path / "model", "--quality", "fast")
+    assert "no score can be measured" in result.stdout
+    assert "%" not in result.output
+    assert "has no score" in (tmp_path / "model/report.html").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     "line",
     [
+        "train {photos} --out new --recall eel=0.9",
         "train nowhere --out new",
         "train {photos} --out {photos}",
         "train {photos} --out new --epochs 0",

@@ -52,7 +52,13 @@ def assert_refused(line):
     [
         *(
             f"{command} {target}"
-            for command in ("predict m p --csv", "predict m p --submission", "evaluate m p --report", "check p --page")
+            for command in (
+                "predict m p --csv",
+                "predict m p --submission",
+                "evaluate m p --report",
+                "check p --page",
+                "explain m p/cat/0.jpg --out",
+            )
             for target in (
                 "labels.csv",
                 "mine.html",

@@ -11,6 +11,8 @@ from visionkit.errors import SettingsError
 from visionkit.metrics.evaluation import Evaluation, class_index
 from visionkit.metrics.ranking import Curve
 
+_DOUBTED = "The threshold for {} rests on"
+
 
 def require_one_share(**wishes: float | None) -> None:
     given = {name: value for name, value in wishes.items() if value is not None}
@@ -50,13 +52,13 @@ def tuned(scores: Evaluation | None, label: str, recall: float | None, precision
             f"{', '.join(repr(scores.classes[each]) for each in others)}. Ask for less."
         )
     if (wanted := recall or precision or 1) > count / (count + 1):
-        message = (
-            f"The threshold for {label} rests on {counted(count, 'held-out picture')} of it, which is too few to "
-            f"promise {wanted:.1%}."
-        )
+        rests_on = counted(count, "held-out picture")
+        message = f"{_DOUBTED.format(label)} {rests_on} of it, which is too few to promise {wanted:.1%}."
         return replace(result, cautions=[*result.cautions, Caution("too-few", message)])
     return result
 
 
 def with_threshold(scores: Evaluation, label: str, probability: float) -> Evaluation:
-    return replace(scores, thresholds={**scores.thresholds, label: probability})
+    """A doubt about the threshold that this replaces goes with it."""
+    cautions = [each for each in scores.cautions if not each.message.startswith(_DOUBTED.format(label))]
+    return replace(scores, cautions=cautions, thresholds={**scores.thresholds, label: probability})

@@ -45,11 +45,11 @@ class Curve:
     @property
     def roc_auc(self) -> float:
         heights = (self.recall + np.append(0, self.recall[:-1])) / 2
-        return float((np.diff(self.false_alarms, prepend=0) * heights).sum())
+        return float(np.average(heights, weights=np.diff(self.false_alarms, prepend=0)))
 
     @property
     def average_precision(self) -> float:
-        return float((np.diff(self.recall, prepend=0) * self.precision).sum())
+        return float(np.average(self.precision, weights=np.diff(self.recall, prepend=0)))
 
     @property
     def roc_points(self) -> list[tuple[float, float]]:

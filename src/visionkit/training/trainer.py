@@ -227,11 +227,11 @@ def _recipe(context: FitContext) -> Recipe:
 def _fit(context: FitContext) -> FitResult:
     result = _recipe(context).fit(context)
     model = result.model
-    say(f"Chose {model.card.recipe}.")
     for label, share in (context.settings.recall or {}).items():
         model = model.with_threshold(label, recall=share)
-    if scored := model.validation:
-        say(" ".join([f"Held out: {scored.headline}.", *map(str, scored.cautions)]))
+    scored = model.validation
+    outcome = f" Held out: {scored.headline}. {scored.caveat}" if scored else ""
+    say(f"Chose {model.card.recipe}.{outcome}".rstrip())
     held_counts = result.held.dataset.class_counts
     if untested := [name for name in context.classes if not held_counts.get(name)]:
         say(f"Untested, for lack of held-out pictures: {some_of(untested)}.")
