@@ -93,7 +93,7 @@ def test_the_command_lists_records_failures_and_clashes(monkeypatch):
     result = CliRunner().invoke(main, ["plugins"])
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
     assert result.exit_code == 0
-    assert sum("timm" in line for line in lines) == 1
+    assert sum("timm" in line for line in lines) == 2
     assert any(line.startswith("crawler baidu visionkit ") for line in lines)
     assert lines[-3:] == [
         "crawler urls rival red \\x1b[31m",

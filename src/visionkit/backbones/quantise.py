@@ -35,7 +35,7 @@ def quantised(model: OnnxModel, batch: NDArray[Any]) -> OnnxModel:
     for name, (low, high) in ranges.items():
         trial.output(f"zero/{name}", trial.op("Div", low, trial.op("Sub", low, high)), None)
     shares = OnnxRuntime(trial.model())(batch)
-    zeros = {name: int(np.clip(255 * np.median(np.nan_to_num(shares[f"zero/{name}"])), 8, 247)) for name in ranges}
+    zeros = {name: int(255 * np.median(np.nan_to_num(shares[f"zero/{name}"]).clip(0.03, 0.97))) for name in ranges}
     return _rewritten(model, matrices, zeros)[0].model()
 
 

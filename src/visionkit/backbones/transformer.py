@@ -23,7 +23,7 @@ class TransformerViews(nn.Module):
         for place in registers:
             grid[place] = codes[place - 1 if place % columns else place + 1]
         self.grid = nn.Buffer(grid.reshape(rows, -1))
-        self.extra = nn.Buffer(codes[list(registers)] if registers else first + network.cls_token.detach()[0])
+        self.extra = nn.Buffer(first + network.cls_token.detach()[0] if len(first) else codes[list(registers)])
         self._content = float(bool(registers))
         for layer in network.modules():
             if hasattr(layer, "fused_attn"):

@@ -24,6 +24,9 @@ _KERNELS = (Kernel(1, 0.03), Kernel(0.25, 0.01), Kernel(2, 0.2), Kernel(1, 1))
 _WEIGHTS = (0, 1, 4)
 # A change must lower the held-out loss by this share, so that luck doesn't choose.
 _CLEAR_GAIN = 0.015
+# On varied pictures, holding out clusters about quadruples the loss, so the two then count alike. Where scenes
+# repeat, the plain loss is near 0 for every model, and the clusters decide.
+_CLUSTER_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,11 @@ class Labels:
         """Whether a picture's class is still there once its group is left out."""
         return np.asarray(np.bincount(np.unique(np.stack([self.strata, groups]), axis=1)[0])[self.strata] > 1)
 
-    def loss(self, *held_out: Floats) -> float:
-        """The sum of the mean losses of some sets of held-out scores. Rows of NaN were not tested."""
-        tested = [(scores, ~np.isnan(scores[:, 0])) for scores in held_out]
-        return sum(
-            float(self.task.calibrated_losses(scores[at], self.values[at]).mean()) for scores, at in tested if at.any()
-        )
+    def loss(self, held_out: Floats, by_cluster: Floats | None = None) -> float:
+        """What models are chosen by. Rows of NaN were not tested."""
+        at = ~np.isnan(held_out[:, 0])
+        mean = float(self.task.calibrated_losses(held_out[at], self.values[at]).mean()) if at.any() else 0.0
+        return mean if by_cluster is None else mean + _CLUSTER_WEIGHT * self.loss(by_cluster)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,19 @@ def _inputs(node: onnx.NodeProto) -> list[str]:
     return [*node.input, *inner]
 
 
+def _add_prefix(graph: onnx.GraphProto, prefix: str) -> None:
+    """onnx's own function misses the outer values that a branch reads."""
+    for value in (*graph.input, *graph.output, *graph.initializer, *graph.value_info):
+        value.name = prefix + value.name
+    for node in graph.node:
+        node.name = node.name and prefix + node.name
+        for names in (node.input, node.output):
+            names[:] = [name and prefix + name for name in names]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _add_prefix(attribute.g, prefix)
+
+
 class Graph:
     """A graph under construction. A value is its name."""
 
@@ -106,7 +119,7 @@ class Graph:
     def include(self, network: OnnxModel, value: str) -> dict[str, str]:
         """Add a whole network that reads `value`, and return its outputs by name."""
         prefix = f"{next(self._numbers)}/"
-        inner = onnx.compose.add_prefix(onnx.load_from_string(network.graph), prefix).graph
+        _add_prefix(inner := onnx.load_from_string(network.graph).graph, prefix)
         self._model.graph.node.append(helper.make_node("Identity", [value], [inner.input[0].name]))
         self._model.graph.node.extend(inner.node)
         self._model.graph.initializer.extend(inner.initializer)

@@ -21,15 +21,17 @@ from visionkit.heads.kernel import multiply_adds
 from visionkit.training.context import FitContext
 from visionkit.training.recipes.frozen import FrozenFit
 
-_SIDES = (224, 192, 160, 128, 112, 96, 64)
+_SIDES = (192, 160, 128, 112, 96, 64)
 _MATRIX_SIDE = 800
+# A short timing is off by a few percent, and the limit is not to be overrun.
+_PLANNED_SHARE = 0.95
 
 
 def largest_that_fits(context: FitContext, at_side: Callable[[int], Extractor], largest: int) -> Extractor:
     """The extractor at the largest side that leaves time for the head. If none does, says so and gives the smallest."""
     if context.settings.time_limit is None:
         return at_side(largest)
-    at_side, sides = cache(at_side), [side for side in _SIDES if side <= largest]
+    at_side, sides = cache(at_side), [largest, *(side for side in _SIDES if side < largest)]
     count = len(context.train) + len(context.val or ())
 
     @cache
@@ -73,7 +75,7 @@ def what_fits(
             break
         each = sum(seconds_a_picture(context, extractor) for extractor in extractors)
         share_to_validate = 1 + len(frozen.val or ()) / len(frozen.train)
-        count = min(most, int((context.seconds_left() - closing) / each / share_to_validate))
+        count = min(most, int(_PLANNED_SHARE * (context.seconds_left() - closing) / each / share_to_validate))
         if count >= needed:
             break
     return (extractors, count) if count >= min(needed, POLICY.each_class * frozen.labels.classes) else ([], 0)
