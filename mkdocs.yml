@@ -13,11 +13,14 @@ nav:
   - models.md
   - networks.md
   - training.md
+  - tags.md
+  - scores.md
   - prediction.md
   - workflows.md
   - devices.md
   - plugins.md
   - benchmarks.md
+  - connections.md
   - storage.md
   - architecture.md
   - api.md

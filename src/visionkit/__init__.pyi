@@ -14,6 +14,7 @@ from .collecting.run import collect as collect
 from .core.architecture import Architecture as Architecture
 from .core.backbone import Backbone as Backbone
 from .core.backbone import HubWeights as HubWeights
+from .core.cautions import Caution as Caution
 from .core.crawler import Candidate as Candidate
 from .core.crawler import Crawler as Crawler
 from .core.crawler import Search as Search

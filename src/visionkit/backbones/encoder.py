@@ -26,7 +26,7 @@ def classifier_graph(
     vector = head.embedding.add_to(graph, outputs)
     scores = head.add_to(graph, vector)
     if cascade:
-        below = graph.op("Less", _margins(graph, scores, task), min(cascade.threshold, 1e30))
+        below = graph.op("Less", task.add_margins(graph, scores), min(cascade.threshold, 1e30))
         doubted = graph.op("Reshape", graph.op("NonZero", below), [-1])
 
         def second_opinion() -> str:
@@ -44,9 +44,3 @@ def classifier_graph(
     graph.output("logits", graph.op("Add", scores, bias), ["N", len(bias)])
     graph.output("features", vector, ["N", head.landmarks.shape[1]])
     return graph.model()
-
-
-def _margins(graph: Graph, scores: str, task: Task) -> str:
-    if task.multi_label:
-        return graph.op("Mul", graph.op("ReduceMin", graph.op("Abs", scores), [1], keepdims=0), 2.0)
-    return graph.op("MatMul", graph.ops("TopK", 2, scores, [2])[0], np.array([1, -1], np.float32))

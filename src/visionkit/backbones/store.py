@@ -19,7 +19,7 @@ from visionkit.plugins.registry import Provided, installed
 from visionkit.runtime.onnx_model import OnnxModel
 
 # Raise this whenever conversion or a built-in backbone gives other features.
-CONVERSION_VERSION = 2
+CONVERSION_VERSION = 3
 _GRAPH = "graph:"
 
 

@@ -1,5 +1,6 @@
 """Gather what the report shows."""
 
+import time
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,11 @@ from visionkit.metrics.report import write_report
 from visionkit.metrics.verdict import verdict
 from visionkit.pages.report import EVALUATION_REPORT, TRAINING_REPORT, Mistake
 
-# Heat maps cost about 200 predictions in all.
 _MISTAKES = 6
 _CELLS = 5
+PREDICTIONS_A_HEAT_MAP = 2 * (_CELLS - 1) ** 2 + 1
+# With a large backbone one map takes seconds, so no further one is begun after this long.
+SECONDS_FOR_HEAT_MAPS = 1.5
 
 NO_THRESHOLD = f"Unfamiliar pictures can't be flagged: that takes at least {FEWEST_HELD_OUT} held-out pictures."
 
@@ -33,14 +36,17 @@ def write_model_report(
     tried_best: bool = False,
 ) -> None:
     """`scored` holds the evaluation's pictures, in its order."""
-    mistakes = []
+    mistakes, started = [], time.monotonic()
     for wrong in evaluation.worst_errors(_MISTAKES) if evaluation and evaluation.measured else []:
         picture = next(inputs_of(scored.subset([wrong.index])))
+        answer = {name: getattr(wrong, name) for name in ("name", "truth", "predicted", "probability")}
         try:
+            if time.monotonic() - started > SECONDS_FOR_HEAT_MAPS:
+                mistakes.append(Mistake(image=model.preparer.read(picture), heat=None, **answer))
+                continue
             shown = explain(model, picture, wrong.at_fault, _CELLS)
         except ImageError:  # The file has gone since it was scored.
             continue
-        answer = {name: getattr(wrong, name) for name in ("name", "truth", "predicted", "probability")}
         # A head has since been fitted on its out-of-fold errors.
         now = model.predict([picture])[0].caption or wrong.predicted
         mistakes.append(Mistake(image=shown.image, heat=shown.heat, explained=shown.label, now=now, **answer))

@@ -28,13 +28,13 @@ class Policy:
 
     good_enough: float = 0.005
     """With fewer errors on held-out clusters, counting one more for chance, a second backbone has nothing to gain."""
-    errors_caught: float = 0.9
-    """Of the cheap head's errors on held-out clusters, the share that the strong backbone must get to see. At 0.9
-    the cascade matched the strong backbone alone on the training pictures of four sets; at 0.75 it lost a point."""
+    errors_caught: float = 0.95
+    """Of the cheap head's errors on held-out clusters, the share that the strong backbone must get to see. From 0.9
+    up, the cascade was within half a point of it on the training pictures of five sets; 0.75 lost a point."""
     least_doubted: float = 0.25
     """An easy set has too few errors to place a threshold by."""
-    most_doubted: float = 0.5
-    """A cascade must at least halve the time of a prediction to be worth any error."""
+    most_doubted: float = 0.6
+    """A cascade must save nearly half of the time of a prediction to be worth any error."""
     repeats_factor: float = 3.5
     """Leaving out look-alikes multiplied the errors by 13 on shop displays, and by at most 2 on five other sets."""
     repeats_gap: float = 0.02

@@ -112,6 +112,10 @@ class Task(ABC):
     def margins(self, logits: Array) -> Array:
         """How far each picture's logits are from giving another answer."""
 
+    @abstractmethod
+    def add_margins(self, graph: Graph, logits: str) -> str:
+        """`margins`, in a graph."""
+
     def calibrated_losses(self, logits: Array, labels: Array) -> NDArray[np.float64]:
         """The losses at the best temperature: a steadier guide than accuracy for choosing between models."""
         return self.losses(self.probabilities(logits / self.fit_temperature(logits, labels)), labels)
@@ -198,6 +202,9 @@ class SingleLabel(Task):
     def margins(self, logits: Array) -> Array:
         return np.asarray(np.diff(np.partition(logits, -2, axis=1)[:, -2:])[:, 0])
 
+    def add_margins(self, graph: Graph, logits: str) -> str:
+        return graph.op("MatMul", graph.ops("TopK", 2, logits, [2])[0], np.array([1, -1], np.float32))
+
 
 class MultiLabel(Task):
     """Each picture has any number of tags, and a label is a row of 0 and 1. Each tag is a question of its own."""
@@ -273,6 +280,9 @@ class MultiLabel(Task):
 
     def margins(self, logits: Array) -> Array:
         return np.asarray(2 * np.abs(logits).min(axis=1))
+
+    def add_margins(self, graph: Graph, logits: str) -> str:
+        return graph.op("Mul", graph.op("ReduceMin", graph.op("Abs", logits), [1], keepdims=0), 2.0)
 
 
 SINGLE_LABEL, MULTI_LABEL = SingleLabel(), MultiLabel()

@@ -62,8 +62,13 @@ def familiarity_from_held_out(trained_on: Floats, labels: NDArray[Any], held_out
     return _with_threshold(fitted, fitted.unfamiliarity(held_out))
 
 
-def familiarity_from_folds(features: Floats, labels: NDArray[Any], groups: NDArray[Any]) -> Familiarity | None:
-    """For frozen features: each picture is measured from a fit that lacks its group."""
+def familiarity_from_folds(
+    features: Floats, labels: NDArray[Any], groups: NDArray[Any], logits: Floats
+) -> Familiarity | None:
+    """For frozen features: each picture is measured from a fit that lacks its group.
+
+    `logits` are the model's for these pictures, held out; NaN where there are none.
+    """
     fold_of = np.unique(groups, return_inverse=True)[1] % _FOLDS
     if not fold_of.any():
         return None

@@ -29,12 +29,12 @@ class Mistake:
     truth: str
     predicted: str
     probability: float
-    explained: str
-    now: str
+    explained: str = ""
+    now: str = ""
 
     @property
     def changed(self) -> bool:
-        return self.now != self.predicted
+        return self.now not in ("", self.predicted)
 
 
 def overlay(image: Image.Image, heat: Heat) -> Image.Image:

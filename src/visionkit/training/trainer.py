@@ -32,6 +32,7 @@ from visionkit.training.context import FitContext, FitResult, Recipe
 from visionkit.training.devices import choose_device
 from visionkit.training.held_out import fitted_before, training_part, without
 from visionkit.training.recipes.auto import AutoRecipe
+from visionkit.training.recipes.frozen import FrozenRecipe
 from visionkit.training.run_folder import RunFolder
 from visionkit.training.settings import Settings
 from visionkit.transforms import Preset
@@ -217,6 +218,8 @@ def _like(train: ImageDataset[Any], val: ImageDataset[Any], preset: Preset) -> I
 
 
 def _recipe(context: FitContext) -> Recipe:
+    if context.settings.backbones:
+        return FrozenRecipe(context.settings.backbones)
     if context.settings.automatic and not context.earlier and not context.train.transform:
         return AutoRecipe()
     from visionkit.training.recipes.finetune.recipe import FinetuneRecipe

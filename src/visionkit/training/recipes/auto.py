@@ -18,15 +18,13 @@ from visionkit.heads.cascade import hardest_first, margin_threshold
 from visionkit.training.context import FitContext, FitResult
 from visionkit.training.devices import choose_device
 from visionkit.training.recipes import time_budget
-from visionkit.training.recipes.frozen import FrozenFit, FrozenRecipe, Solved
+from visionkit.training.recipes.frozen import FrozenFit, Solved
 from visionkit.training.recipes.sizes import cheap_extractor, extractor_for
 from visionkit.transforms import Preset
 
 
 class AutoRecipe:
     def fit(self, context: FitContext) -> FitResult:
-        if context.settings.backbones:
-            return FrozenRecipe(context.settings.backbones).fit(context)
         if not context.settings.pretrained or (frozen := _cheap_model(context)) is None:
             return _trained(context, weights=None)
         best = frozen.result(frozen.first)
@@ -167,4 +165,5 @@ def _keeping_the_best(context: FitContext) -> Iterator[None]:
 
 
 def _announce(so_far: FitResult, next_step: str) -> None:
-    say(f"The best model so far gets {1 - so_far.error:.1%} of held-out pictures right; {next_step}.")
+    scored = so_far.model.validation
+    say(f"So far: {scored.headline}. Now {next_step}." if scored and scored.measured else f"Now {next_step}.")

@@ -197,7 +197,9 @@ class FrozenFit:
         )
         sample = sample_for_familiarity(self.labels.strata, MOST_FITTED)
         vectors = head.embedding.of(solved.features, sample)
-        familiarity = familiarity_from_folds(vectors, self.labels.strata[sample], self.labels.groups[sample])
+        familiarity = familiarity_from_folds(
+            vectors, self.labels.strata[sample], self.labels.groups[sample], solved.held_out[sample] + bias
+        )
         network = classifier_graph(solved.extractors, head, cascade, bias, self._context.task)
         return Classifier(card=card, network=network, familiarity=familiarity, loader=dataset.loader)
 

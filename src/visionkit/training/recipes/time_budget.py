@@ -13,6 +13,7 @@ from visionkit.backbones.store import is_converted
 from visionkit.base.progress import say
 from visionkit.base.threads import core_count, map_in_threads
 from visionkit.base.vectors import at_most
+from visionkit.classifier.reporting import PREDICTIONS_A_HEAT_MAP, SECONDS_FOR_HEAT_MAPS
 from visionkit.core.backbone import Backbone
 from visionkit.core.policy import POLICY
 from visionkit.data.duplicates import fingerprint
@@ -68,14 +69,16 @@ def what_fits(
     if context.settings.time_limit is None:
         return next(iter(options)), needed
     # A second head is finished like the first, and may be twice as wide.
-    closing = 2 * context.processes.on_rank_zero(lambda: frozen.seconds_to_solve)
+    reports = context.settings.out is not None
+    closing = 2 * context.processes.on_rank_zero(lambda: frozen.seconds_to_solve) + SECONDS_FOR_HEAT_MAPS * reports
     extractors, count = [], 0
     for extractors in options if context.seconds_left() > closing else ():
         if not extractors:
             break
         each = sum(seconds_a_picture(context, extractor) for extractor in extractors)
         share_to_validate = 1 + len(frozen.val or ()) / len(frozen.train)
-        count = min(most, int(_PLANNED_SHARE * (context.seconds_left() - closing) / each / share_to_validate))
+        count = int(_PLANNED_SHARE * (context.seconds_left() - closing) / each / share_to_validate)
+        count = min(most, count - PREDICTIONS_A_HEAT_MAP * reports)
         if count >= needed:
             break
     return (extractors, count) if count >= min(needed, POLICY.each_class * frozen.labels.classes) else ([], 0)
