@@ -57,6 +57,12 @@ def test_a_changed_picture_joins_its_original_but_is_no_copy(change):
     assert apart.overlap(read(originals, "ab" * 6)).tolist() == [True] * 6 + [False]
 
 
+def test_a_tiny_picture_joins_only_its_exact_mirror_image():
+    tiny = [texture(seed).resize((28, 28)) for seed in range(6)]
+    pictures = read([*tiny, ImageOps.mirror(tiny[0]), tiny[1].crop((2, 2, 28, 28))], "ab" * 4)
+    assert pictures.groups.tolist() == [*range(6), 0, 7]
+
+
 @pytest.mark.parametrize("scratched", [2, 6, 12])
 def test_a_fixed_camera_is_neither_copies_nor_one_scene(scratched):
     rng = np.random.default_rng(0)

@@ -132,6 +132,11 @@ def test_a_header_or_the_option_says_that_they_are_tags(root):
     assert named.labels.tolist() == [[1, 0, 1], [1, 0, 0]]
 
 
+def test_the_names_of_one_hot_columns_stay_whole(root):
+    text = 'image,"Smith, J.",red,red car,car\n0.jpg,1,0,0,0\n1.jpg,0,1,0,1\n2.jpg,0,0,1,0'
+    assert tags_of(vk.open_dataset(write(root / "labels.csv", text))) == [("Smith, J.",), ("car", "red"), ("red car",)]
+
+
 def test_a_row_for_each_tag_is_told_from_contradictions(root):
     def with_second_rows(count, label="b", **options):
         rows = [f"{number}.jpg,a" for number in range(40)] + [f"{number}.jpg,{label}" for number in range(count)]

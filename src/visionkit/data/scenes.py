@@ -53,6 +53,7 @@ def scene_groups(thumbnails: Thumbnails, fingerprints: NDArray[np.uint8], sizes:
     candidates = _candidates(fingerprints)
     warps, fits = rough_warps(thumbnails, candidates)
     small = sizes.min(axis=1) < _SMALL
+    fits[small[:, None] & small[candidates] & (fits < _EXACT)] = 0  # Saves most of the work.
 
     def match(batch: list[Indices]) -> NDArray[np.bool_]:
         one, place = np.array(batch).T

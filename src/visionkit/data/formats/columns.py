@@ -24,7 +24,7 @@ _LABEL = re.compile(
 )
 _TAGS = re.compile(r"(image)?(tags|keywords)")
 _INDEX = re.compile(r"|unnamed\d+|index|idx|row|no|序号|编号")
-_NEVER_LABEL = re.compile(r"id|width|height|url|date|time|notes?|comments?|备注")
+_NEVER_LABEL = re.compile(r"id|width|height|url|date|time|notes?|comments?|remarks?|备注")
 _HEAD_ROWS = 300
 _TRUTHS = {"": "0", "false": "0", "true": "1"}
 

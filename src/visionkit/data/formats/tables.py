@@ -41,14 +41,12 @@ def read_table(source: LabelSource, separator: str | None = None) -> list[Entry]
     if columns is None:
         return []
     entries = list(_entries(source, rows, columns))
+    between = None
     if columns.headed_tags and source.tag_separator is None:
-        cells = {entry.label for entry in entries if entry.label}
-        if between := separator_in(cells, str(source.path), surely_tags=True):
-            return [
-                replace(entry, label=None, labels=tags_in(entry.label, between)) if entry.label else entry
-                for entry in entries
-            ]
-    return entries
+        between = separator_in({entry.label for entry in entries if entry.label}, str(source.path), surely_tags=True)
+    if not between and not any(entry.labels for entry in entries):
+        return entries
+    return [replace(each, label=None, labels=tags_in(each.label, between)) if each.label else each for each in entries]
 
 
 def _entries(source: LabelSource, rows: list[Row], columns: Columns) -> Iterator[Entry]:
