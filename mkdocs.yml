@@ -15,6 +15,7 @@ nav:
   - training.md
   - tags.md
   - scores.md
+  - improving.md
   - prediction.md
   - workflows.md
   - devices.md

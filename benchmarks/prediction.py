@@ -12,7 +12,6 @@ from statistics import median
 
 import made
 import numpy as np
-import onnxruntime
 import torch
 from PIL import Image
 from processes import VISIONKIT, measure
@@ -43,6 +42,9 @@ def warm(model: vk.Classifier, picture: Path) -> None:
     graph, (_, height, width) = Graph(), model.card.input_shape
     logits = graph.include(model.network, graph.input("pictures", UINT8, ["N", height, width, 3]))["logits"]
     graph.output("logits", logits, ["N", len(model.classes)])
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
     session = onnxruntime.InferenceSession(graph.standalone({}))
 
     def bare() -> None:

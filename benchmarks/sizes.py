@@ -15,10 +15,13 @@ from pathlib import Path
 import made
 from processes import VISIONKIT, measure
 
-API = "import sys, time, visionkit as vk; data, model, out = sys.argv[1:]; {}"
+API = "import sys, time, visionkit as vk; data, model, out, quality = sys.argv[1:]; {}"
 # Arguments of the command, and the same in Python.
 VERBS = {
-    "train": ("train {data} --out {model} --overwrite", "vk.Trainer().fit(data).save(out)"),
+    "train": (
+        "train {data} --out {model} --overwrite --quality {quality}",
+        "vk.Trainer(quality=quality).fit(data).save(out)",
+    ),
     "predict": ("predict {model} {data} --csv {out}", "vk.load(model).predict(data).to_csv(out)"),
     "evaluate": ("evaluate {model} {data}", "print(vk.load(model).evaluate(data))"),
     "report": ("evaluate {model} {data} --report {out}", "vk.load(model).evaluate(data, report=out)"),
@@ -37,6 +40,7 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--verbs", nargs="*", default=list(VERBS))
     parser.add_argument("--api", nargs="*", default=list(VERBS), help="the verbs to time in Python too")
+    parser.add_argument("--quality", default="balanced")
     parser.add_argument("--cap-gb", type=float, default=3)
     options = parser.parse_args()
     for name in options.sets:
@@ -49,10 +53,13 @@ if __name__ == "__main__":
         for verb in options.verbs:
             command, code = VERBS[verb]
             with tempfile.TemporaryDirectory() as out:
-                words = [word.format(data=data, model=model, out=f"{out}/cli") for word in command.split()]
+                words = [
+                    word.format(data=data, model=model, out=f"{out}/cli", quality=options.quality)
+                    for word in command.split()
+                ]
                 line = f"{name} {verb}: command {measure(*VISIONKIT, *words, cap_gb=options.cap_gb)}"
                 if verb in options.api:
-                    script = sys.executable, "-c", API.format(code), data, model, f"{out}/api"
+                    script = sys.executable, "-c", API.format(code), data, model, f"{out}/api", options.quality
                     line += f"; API {measure(*script, cap_gb=options.cap_gb)}"
             print(line, flush=True)
         if name == "fashion:60000":

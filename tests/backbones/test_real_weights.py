@@ -1,6 +1,7 @@
-"""With the published weights, which are downloaded only if VISIONKIT_TEST_DOWNLOADS is set."""
+"""With the published weights, which are downloaded only if VISIONKIT_TEST_DOWNLOADS names a folder for them."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from visionkit.backbones.store import converted
 from visionkit.models.weights import weights_file
 from visionkit.runtime.torch_runtime import TorchRuntime
 
-pytestmark = pytest.mark.skipif(not os.environ.get("VISIONKIT_TEST_DOWNLOADS"), reason="it downloads 480 MB")
+pytestmark = pytest.mark.skipif(not os.environ.get("VISIONKIT_TEST_DOWNLOADS"), reason="it downloads 530 MB")
 
 
 @pytest.fixture(autouse=True)
@@ -41,5 +42,11 @@ def handwriting(rows):
 @pytest.mark.parametrize(("quality", "train", "test", "least"), [("fast", 300, 200, 0.9), ("balanced", 50, 50, 0.7)])
 def test_real_handwriting_by_other_writers_is_read(quality, train, test, least):
     model = vk.Trainer(quality=quality).fit(handwriting(slice(train)))
-    print(model.evaluate(handwriting(slice(-test, None))).accuracy, model.card.recipe)
     assert model.evaluate(handwriting(slice(-test, None))).accuracy >= least
+
+
+def test_the_example_plugins_backbone_is_sound_and_pretrained(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples" / "visionkit-wildlife")
+    from visionkit_wildlife.pretrained import FROZEN_RESNET18
+
+    vk.testing.check_backbone(FROZEN_RESNET18)

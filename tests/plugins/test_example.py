@@ -42,7 +42,7 @@ def test_from_installing_to_predicting(tmp_path):
     offline = ["--no-deps", "--no-build-isolation", "--no-index", "--disable-pip-version-check"]
     python("-m", "pip", "install", *offline, "--target", site, PACKAGE, cwd=tmp_path)
     listing = python("-m", "visionkit", "plugins", cwd=tmp_path, site=site).splitlines()
-    assert sum("visionkit-wildlife" in line for line in listing) == 3
+    assert sum("visionkit-wildlife" in line for line in listing) == 5
 
     with standing_in() as server:
         python("-c", COLLECT_AND_TRAIN, f"{server.url}/observations", cwd=tmp_path, site=site)

@@ -3,6 +3,7 @@
 import visionkit as vk
 from visionkit_wildlife.camera_traps import CAMERA_TRAPS
 from visionkit_wildlife.inaturalist import INATURALIST
+from visionkit_wildlife.pretrained import FROZEN_RESNET18, RESNET18
 
 
 def build_resnet8(num_classes, input_shape):
@@ -21,7 +22,12 @@ RESNET8 = vk.Architecture(
 
 @vk.hookimpl
 def visionkit_architectures():
-    return [RESNET8]
+    return [RESNET8, RESNET18]
+
+
+@vk.hookimpl
+def visionkit_backbones():
+    return [FROZEN_RESNET18]
 
 
 @vk.hookimpl
