@@ -14,7 +14,13 @@ SETS = {
     "gala": ("gala/fit.csv", "gala/holdout.csv"),
     "pets": ("pets/train", "pets/test"),
     "digits": ("digits/train.txt", "digits/val.txt"),
+    "fruit": ("fruit/train", "fruit/test"),
+    "blood": ("blood/train", "blood/test"),
+    "aerial": ("aerial/train.csv", "aerial/test.csv"),
+    "leaves": ("leaves/train.csv", "leaves/test.csv"),
+    "aerial-tags": ("aerial/train.csv", "aerial/test.csv"),
 }
+LABEL_COLUMNS = {"aerial": "scene", "aerial-tags": "tags"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ def measure(*command: object, cap_gb: float | None = None) -> Measured:
         # GNU time, because a child of this process would inherit its peak.
         finished = subprocess.run(
             ["time", "-f", "%M", "-o", peak.name, *map(str, command)],
-            env=os.environ | {"VISIONKIT_CACHE": cache},
+            env=os.environ | {"VISIONKIT_CACHE": cache, "HF_HUB_DISABLE_TELEMETRY": "1"},
             preexec_fn=cap if cap_gb else None,
             capture_output=True,
             text=True,
