@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from PIL import Image, ImageDraw
 import visionkit as vk
 from visionkit.backbones import extractor as backbones
 from visionkit.cli import main
+from visionkit.core.policy import POLICY
 from visionkit.errors import StorageError
 
 
@@ -36,15 +36,14 @@ def test_a_wrong_label_is_the_only_suspect(photos, weights):
     assert "about 100" in audit.skipped[0]
 
 
-def test_strangers_fit_no_class_and_a_rare_class_is_no_stranger(weights, monkeypatch):
-    # A random network knows nothing strange, so features are drawn: three classes, and ten strangers.
+def test_outliers_fit_no_class_and_a_rare_class_is_no_outlier(weights, monkeypatch):
+    # A random network knows nothing strange, so features are drawn: three classes, and ten outliers.
     rng = np.random.default_rng(0)
     kinds = [0] * 150 + [1] * 150 + [2] * 24 + [3] * 10
     centres, directions = rng.normal(size=(4, 200)), rng.normal(size=(2, 10, 200))
     values = np.array([centres[kind] + rng.normal(size=10) @ directions[kind // 3] / 3 for kind in kinds])
     values += rng.normal(size=values.shape)
-    rows = SimpleNamespace(dtype=np.dtype([("object/0", "f", 200)]), take=lambda _, indices: values[indices])
-    monkeypatch.setattr(backbones.Extractor, "features", lambda *_: rows)
+    monkeypatch.setattr(backbones.Extractor, "features", lambda *_: {"object/0": values})
     data = vk.open_dataset(map(scene, range(len(kinds))), labels=kinds[:-10] + [0, 1] * 5)
     audit = vk.check(data, weights=weights)
     assert set(audit.misfits[:10]) == set(data.samples[-10:])
@@ -64,12 +63,12 @@ def test_training_finds_the_features_in_the_cache(photos, weights, monkeypatch):
         return cached_rows(replace(work, compute=compute), digests, processes)
 
     monkeypatch.setattr(backbones, "cached_rows", counting)
-    monkeypatch.setattr("visionkit.training.recipes.auto._TRY_FROM_SCRATCH", 1)
+    monkeypatch.setattr("visionkit.training.recipes.auto.POLICY", replace(POLICY, try_from_scratch=1, good_enough=1))
     vk.check(photos, weights=weights)
     assert len(computed) >= 41
     computed.clear()
     model = vk.Trainer(weights=weights).fit(vk.open_dataset(photos))
-    assert "MobileNet" in model.card.recipe
+    assert "mobilenet" in model.card.recipe
     assert not computed
 
 
