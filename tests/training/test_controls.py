@@ -1,6 +1,7 @@
 import copy
 import random
 from dataclasses import replace
+from types import ModuleType, SimpleNamespace
 
 import drawn
 import numpy as np
@@ -15,7 +16,9 @@ import visionkit as vk
 from visionkit import transforms as T
 from visionkit.errors import DivergedError
 from visionkit.models.split_frozen import cut_after_frozen
+from visionkit.plugins.registry import Registry
 from visionkit.training.balancing import epoch_order
+from visionkit.training.recipes.finetune import setup
 
 SMALL = vk.Trainer(model="lenet5", preset=T.squash(16) + T.Preset(grey=False), batch_size=8, epochs=2)
 DATA, VAL = drawn.dataset(), drawn.dataset(seed=1, counts={"cat": 5, "dog": 5})
@@ -256,3 +259,43 @@ def test_a_model_trained_on_a_gpu_predicts_on_a_cpu(name, hub, tmp_path, capsys)
     vk.Trainer(model=name, preset="squash:56+zoom+light", epochs=20, out=tmp_path).fit(DATA)
     assert "on cpu" not in capsys.readouterr().err
     assert vk.load(tmp_path).evaluate(VAL).accuracy >= 0.9
+
+
+def test_small_net_by_name_is_the_default_from_scratch():
+    data = drawn.dataset(counts={"cat": 4, "dog": 4}, size=(20, 12))
+    named, default = (vk.Trainer(steps=1, **how).fit(data) for how in ({"model": "small-net"}, {"weights": None}))
+    assert (named.card.input_shape, named.card.preset) == ((3, 12, 20), default.card.preset)
+    assert drawn.same_weights(named, default)
+
+
+class Colours(nn.Sequential):
+    """Its "pretrained" first layer passes the colours on."""
+
+    def __init__(self, classes, shape, dropout):
+        super().__init__(nn.Conv2d(3, 3, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, classes))
+        self[0].weight.data, self.dropout = torch.eye(3).view(3, 3, 1, 1), dropout
+
+    def forward(self, batch):
+        logits = super().forward(batch)
+        return nn.functional.dropout(logits, 0.1, self.training) if self.dropout else logits
+
+
+@pytest.mark.parametrize("dropout", [False, True])
+def test_a_plugins_pretrained_network_trains_like_one_of_timm(dropout, monkeypatch):
+    record = vk.Architecture(
+        name="colours",
+        build=lambda classes, shape: linear(),
+        build_pretrained=lambda classes, shape: Colours(classes, shape, dropout),
+        preset=T.squash(12) + T.imagenet(),
+    )
+    plugin = ModuleType("plugin")
+    plugin.visionkit_architectures = vk.hookimpl(lambda: [record])
+    registry = Registry([SimpleNamespace(name="plugin", value="plugin", dist=None, load=lambda: plugin)])
+    monkeypatch.setattr("visionkit.models.catalogue.installed", lambda: registry)
+    fronts, make = [], setup.FrozenFront
+    monkeypatch.setattr(setup, "FrozenFront", lambda *arguments: fronts.append(arguments) or make(*arguments))
+    model = vk.Trainer(model="colours", steps=1, learning_rate=1e-9).fit(DATA, VAL)
+    assert model.validation.accuracy == 1  # Only fitting the last layer can have done that.
+    assert model.card.preset == record.preset + T.Preset(grey=False, mirror=True)
+    assert "of the weights of pretrained colours at 12×12" in model.card.recipe
+    assert len(fronts) == (not dropout)

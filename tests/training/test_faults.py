@@ -11,6 +11,7 @@ from pathlib import Path
 import drawn
 import numpy as np
 import pytest
+import tagged
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -134,22 +135,26 @@ class Fail(vk.Callback):
         if step.epoch == 2 and sys.argv[3] == "fail":
             os._exit(9)
 
-data, out = sys.argv[1:3]
+data, out, _, tags = sys.argv[1:]
 vk.Trainer(model="lenet5", preset="squash:16+zoom", optimizer="sgd", epochs=3, batch_size=7, validation=7,
            out=out + "/loop", resume=True, callbacks=[Fail()]).fit(data)
 vk.Trainer(quality="fast").fit(data).save(out + "/frozen")
+vk.Trainer(model="lenet5", preset="squash:16", optimizer="sgd", epochs=2, batch_size=40, balance="oversample",
+           out=out + "/tags").fit(tags)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="gloo is tested on Linux")
 def test_two_processes_without_a_shared_cache_fail_together_and_resume_to_the_model_of_one(photos, hub, tmp_path):
+    tags = tagged.table(tmp_path / "tags", 20)
+
     def launch(mode):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = str(free.getsockname()[1])
         shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
         processes = [
             subprocess.Popen(
-                [sys.executable, "-c", RANK_SCRIPT, photos, tmp_path / f"out{rank}", mode],
+                [sys.executable, "-c", RANK_SCRIPT, photos, tmp_path / f"out{rank}", mode, tags],
                 env=os.environ
                 | shared
                 | {"RANK": rank, "VISIONKIT_CACHE": str(tmp_path / rank), "OMP_NUM_THREADS": "1"},
@@ -167,6 +172,11 @@ def test_two_processes_without_a_shared_cache_fail_together_and_resume_to_the_mo
     together = vk.load(tmp_path / "out0/loop")
     assert together.history.epochs[-1].val_loss == pytest.approx(alone.history.epochs[-1].val_loss, abs=1e-4)
     assert all(np.allclose(array, together.weights[name], atol=1e-4) for name, array in alone.weights.items())
+    alone = vk.Trainer(
+        model="lenet5", preset="squash:16", optimizer="sgd", epochs=2, batch_size=40, balance="oversample"
+    ).fit(tags)
+    together = vk.load(tmp_path / "out0/tags")
+    assert all(np.allclose(array, together.weights[name], atol=1e-5) for name, array in alone.weights.items())
     ours, theirs = (
         model.embed(photos) for model in (vk.load(tmp_path / "out0/frozen"), vk.Trainer(quality="fast").fit(photos))
     )

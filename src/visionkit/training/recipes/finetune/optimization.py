@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from visionkit.errors import SettingsError
 from visionkit.metrics.history import History
-from visionkit.plugins.hooks import PROJECT
 from visionkit.training.balancing import class_weights, epoch_order, target_counts
 from visionkit.training.context import FitContext
 from visionkit.training.recipes.finetune.batches import Indices
-from visionkit.training.recipes.finetune.trainable import TrainableModel
+from visionkit.training.recipes.finetune.losses import as_targets, cross_entropies, label_weights, squared_errors
+from visionkit.training.recipes.finetune.trainable import SMALL_NET, TrainableModel
 from visionkit.training.settings import USUAL_DECAY, USUAL_MOMENTUM, Settings
 
 _WARM_UP = 0.15
@@ -34,7 +33,7 @@ def is_plain(settings: Settings) -> bool:
 
 def is_default_from_scratch(context: FitContext, trainable: TrainableModel) -> bool:
     """Whether this is a new `small-net`, for which augmentation and weight decay were measured."""
-    return (trainable.provider, trainable.architecture) == (PROJECT, "small-net") and not context.earlier
+    return (trainable.provider, trainable.architecture) == SMALL_NET and not context.earlier
 
 
 class Optimization:
@@ -46,11 +45,10 @@ class Optimization:
         module, pretrained = trainable.module, trainable.pretrained
         self.scaler = torch.GradScaler(enabled=device.startswith("cuda"))
         self._settings = settings = context.settings
-        self._labels, self._task = labels, context.task
+        self._strata, self._task = context.task.strata(labels), context.task
         by_weight = settings.balance == "weights"
-        self._weights = torch.from_numpy(class_weights("weights" if by_weight else None, context.classes, labels)).to(
-            device
-        )
+        weights = class_weights("weights" if by_weight else None, context.classes, labels)
+        self._weights = torch.from_numpy(weights).to(device)
         self._counts = target_counts(None if by_weight else settings.balance, context.classes, labels)
         pictures = int(self._counts.sum())
         size = settings.batch_size or max(2 * context.processes.size, _batch_size(pictures, planned_for))
@@ -72,19 +70,19 @@ class Optimization:
         ]
 
     def batches(self, epoch: int, steps_done: int) -> Iterator[Indices]:
-        order = epoch_order(self._labels, self._counts, np.random.default_rng([self._settings.seed, epoch]))
+        order = epoch_order(self._strata, self._counts, np.random.default_rng([self._settings.seed, epoch]))
         yield from np.split(order, self._cuts)[: self.steps - steps_done]
 
     def loss(self, logits: Tensor, labels: Tensor, *, training: bool) -> Tensor:
         chosen = self._settings.loss
         if callable(chosen):
-            return chosen(logits, labels)
+            return chosen(logits, as_targets(labels))
         if chosen == "squared_error":
-            losses = (logits.softmax(1) - F.one_hot(labels, logits.shape[1])).square().mean(1)
+            losses = squared_errors(logits, labels)
         else:
             smoothing = _SMOOTHING if training and not is_plain(self._settings) else 0.0
-            losses = self._task.training_losses(logits, labels, smoothing)
-        return (losses * self._weights[labels]).mean() if training else losses.mean()
+            losses = cross_entropies(self._task, logits, labels, smoothing)
+        return (losses * label_weights(self._weights, labels)).mean() if training else losses.mean()
 
     def set_rate(self, progress: float, history: History) -> float:
         """Set the rate for a step that is `progress` (0 to 1) of the way through, and return it."""

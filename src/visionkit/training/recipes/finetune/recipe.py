@@ -143,7 +143,7 @@ class _NetworkStage:
         )
         transform = None if card.preset else self._setup.held.dataset.transform
         return Classifier(
-            card=card,
+            card=self._context.card(card),
             network=network,
             training_weights=training_weights,
             seen=self._seen,
@@ -159,9 +159,10 @@ class _NetworkStage:
         logits = np.empty((0, len(model.classes)))
         if len(setup.val):
             logits, features = setup.val.answers(setup.trained)
-            sample = sample_for_familiarity(setup.train.labels, _MOST_FOR_FAMILIARITY)
+            strata = self._context.task.strata(setup.train.labels)
+            sample = sample_for_familiarity(strata, _MOST_FOR_FAMILIARITY)
             trained_on = setup.train.answers(setup.trained, sample)[1]
-            familiarity = familiarity_from_held_out(trained_on, setup.train.labels[sample], features)
+            familiarity = familiarity_from_held_out(trained_on, strata[sample], features)
             card = replace(model.card, temperature=self._context.task.fit_temperature(logits, setup.val.labels))
             model = replace(model, card=card, familiarity=familiarity)
             self._require_agreement(model, logits[:_CHECKED_AGAINST_TORCH])
@@ -172,12 +173,8 @@ class _NetworkStage:
         """Tracing follows one path through a module, which may not be the path that real pictures take."""
         held, indices = self._setup.held, np.arange(len(logits))
         inputs = held.pixels(indices) if model.card.preset else self._setup.val.batches(indices, None).cpu().numpy()
-        if (
-            np.abs(
-                model.card.task.probabilities(model.runtime(inputs)["logits"]) - model.card.task.probabilities(logits)
-            ).max()
-            > 0.2
-        ):
+        of_graph, of_module = map(model.card.task.probabilities, (model.runtime(inputs)["logits"], logits))
+        if np.abs(of_graph - of_module).max() > 0.2:
             raise ModelError(
                 f"The ONNX graph of {model.card.architecture} answers differently from the module. Its forward "
                 "must not branch on the pictures' values, or be random in eval mode."

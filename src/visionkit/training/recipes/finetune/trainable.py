@@ -1,6 +1,6 @@
 """The network to be trained: built by name, taken from the user, or restored from a saved model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from visionkit.shapes import size_within
 from visionkit.training.context import FitContext
 from visionkit.transforms import Preset
 
+SMALL_NET = (PROJECT, "small-net")
 _FROZEN_ON_A_CPU = 0.7
 _LARGEST_OWN_SIDE, _LARGEST_SCRATCH_SIDE = 224, 64
 
@@ -85,14 +86,13 @@ def _known(context: FitContext) -> ModelSpec:
     model = context.settings.model
     if not isinstance(model, str | Classifier | None):
         raise SettingsError(f"model takes a name, an nn.Module or a Classifier, not a {type(model).__name__}.")
-    if isinstance(model, str):
-        return look_up(model)
-    if context.earlier is None:
-        if context.settings.pretrained and not POLICY.is_tiny(context.usual_size):
-            return look_up(MOBILENET_WEIGHTS.repository)
-        return ModelSpec(
-            "small-net", PROJECT, _own_size(context, _LARGEST_SCRATCH_SIDE) + Preset(mean=(0.5,), std=(0.25,))
-        )
+    if isinstance(model, str) or context.earlier is None:
+        pretrained = context.settings.pretrained and not POLICY.is_tiny(context.usual_size)
+        usual = MOBILENET_WEIGHTS.repository if pretrained else "small-net"
+        known = look_up(model if isinstance(model, str) else usual)
+        if (known.provider, known.name) != SMALL_NET:
+            return known
+        return replace(known, preset=_own_size(context, _LARGEST_SCRATCH_SIDE) + Preset(mean=(0.5,), std=(0.25,)))
     card = context.earlier.card
     if card.provider is None:
         raise ModelError(
