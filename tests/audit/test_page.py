@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+import tagged
 from browser import browser, scrolls_sideways, visit  # noqa: F401
 from data_files import labels_of, put, scene, write
 from PIL import Image
@@ -29,11 +30,15 @@ class Page:
     def all(self, selector):
         return self.chromium.find_elements("css selector", selector)
 
-    def tile(self, name):
-        return next(tile for tile in self.all(".tile") if name in tile.text)
+    @property
+    def tally(self):
+        return self.all("#tally")[0].text
 
-    def click(self, name, action):
-        button = self.tile(name).find_element("css selector", f"[data-action={action}]")
+    def tile(self, name, section="section"):
+        return next(tile for tile in self.all(f"{section} .tile") if name in tile.text)
+
+    def click(self, name, action, section="section"):
+        button = self.tile(name, section).find_element("css selector", f"[data-action={action}]")
         self.chromium.execute_script("arguments[0].scrollIntoView({block: 'center'})", button)
         button.click()
 
@@ -78,7 +83,7 @@ def test_deciding_by_mouse(page, untidy, weights):
     page.click("tiny1.png", "drop")
     page.click("tiny2.png", "relabel")
     page.all("#choices button")[1].click()
-    assert page.all("#tally")[0].text == "1 kept, 1 dropped, 2 relabelled (not saved)"
+    assert page.tally == "1 kept, 1 dropped, 2 relabelled (not saved)"
     page.all("#save")[0].click()
     page.move_download_to(untidy / DECISIONS)
     assert_applied(untidy)
@@ -149,3 +154,82 @@ def test_long_lists_are_capped_and_keep_the_odd_one_out(page, tmp_path, monkeypa
     group = page.all("#conflicts .group")[0].text
     assert "odd" in group
     assert "and 14 more" in group
+
+
+def test_deciding_on_tags(page, tmp_path, weights):
+    table = tagged.table(tmp_path / "data", 96, {3: "blue", 8: "yellow", 9: "red"})
+    page.open(table, weights=weights)
+    assert "add blue, remove red" in page.tile("9.png").text
+    page.click("3.png", "accept")
+    page.click("8.png", "accept")
+    page.click("9.png", "relabel")
+    page.press("red", Keys.ENTER, "bl", Keys.ENTER, "yel", Keys.ENTER, Keys.ENTER, "s")
+    page.move_download_to(table.with_name(DECISIONS))
+    tags = {sample.name: sample.tags for sample in vk.open_dataset(table).samples}
+    assert [tags[f"{number}.png"] for number in (3, 8, 9)] == [("blue", "red"), (), ("blue", "yellow")]
+
+
+@pytest.fixture
+def doubled(photos):
+    """The picture with the wrong label has a copy."""
+    with Image.open(photos / "disc/wrong.png") as image:
+        image.save(photos / "disc/x.bmp")
+    return photos
+
+
+def test_deciding_on_copies_neither_erases_nor_hides_a_doubt(page, doubled, weights):
+    page.open(doubled, weights=weights)
+    page.click("wrong.png", "keep", "#copies")
+    assert page.tally == "0 kept, 0 dropped, 0 relabelled"
+    assert [each.text for each in page.all("#viewer h3")] == ["Examples of disc", "Examples of stripes"]
+    assert len(page.all("#examples img")) == 8
+    page.press("a")
+    for action in ("keep", "drop", "keep"):
+        page.click("wrong.png", action, "#copies")
+    page.all(".best")[0].click()
+    assert page.tally == "0 kept, 1 dropped, 1 relabelled (not saved)"
+    page.click("wrong.png", "drop")
+    page.chromium.switch_to.alert.dismiss()
+    page.press("s")
+    assert page.move_download_to(doubled / DECISIONS) == {
+        "disc/wrong.png": {"action": "relabel", "label": "stripes"},
+        "disc/x.bmp": {"action": "drop"},
+    }
+
+
+def test_marks_outlive_a_reload_another_tab_and_another_check(page, untidy):
+    page.open(untidy)
+    page.click("tiny0.png", "drop")
+    visit(page.chromium, page.path)
+    assert page.tally == "0 kept, 1 dropped, 0 relabelled (not saved)"
+    first = page.chromium.current_window_handle
+    page.chromium.switch_to.new_window("tab")
+    visit(page.chromium, page.path)
+    page.click("tiny1.png", "keep")
+    page.chromium.close()
+    page.chromium.switch_to.window(first)
+    WebDriverWait(page.chromium, 10, 0.05).until(lambda _: page.tally.startswith("1 kept"))
+    page.press("s")
+    assert len(page.move_download_to(untidy / DECISIONS)) == 2
+    page.click("tiny2.png", "drop")
+    page.open(untidy)
+    assert page.tally == "1 kept, 2 dropped, 0 relabelled (not saved)"
+    page.all("#undo")[0].click()
+    assert page.tally.startswith("1 kept, 1 dropped")
+
+
+def test_slips_of_the_hand_decide_nothing(page, untidy):
+    page.open(untidy)
+    visit(page.chromium, page.path, width=420, height=520)
+    page.press(Keys.RIGHT, Keys.DOWN)
+    assert "tiny2.png" in page.chromium.switch_to.active_element.text
+    page.chromium.execute_script("scrollTo(0, 0)")
+    page.press("d")
+    page.press("r", "stirpes", Keys.ENTER)
+    assert page.tally == "0 kept, 0 dropped, 0 relabelled"
+    page.all("#choices button")[2].click()
+    page.click("tiny0.png", "drop")
+    take_back = page.all("#decisions button")[0]
+    page.chromium.execute_script("arguments[0].scrollIntoView({block: 'center'})", take_back)
+    ActionChains(page.chromium).double_click(take_back).perform()
+    assert page.tally == "0 kept, 0 dropped, 1 relabelled (not saved)"

@@ -29,7 +29,7 @@ _TOO_FEW_CLASSES = f"{_BOTH_SKIPPED}: that takes readable pictures of at least t
 
 
 def check(data: ImageDataset[Any] | StrPath, *, page: StrPath | None = None, weights: StrPath | None = None) -> Audit:
-    """Look for unusable files, wrong labels, copies, leaks, and pictures that don't belong.
+    """Look for unusable files, wrong labels or tags, copies, leaks, and pictures that don't belong.
 
     No picture is moved or changed. The features stay in the cache, where training finds them.
 
@@ -79,7 +79,7 @@ def check(data: ImageDataset[Any] | StrPath, *, page: StrPath | None = None, wei
 
 def _read(dataset: ImageDataset[Any], weights: Path | None) -> tuple[DecodedImages, Extractor | None, list[str]]:
     """The pictures as the default training reads them, with its backbone or with why there is none."""
-    if not _has_two_classes(dataset):
+    if not has_two_labels(dataset.samples):
         return read_without_labels(dataset, None), None, [_TOO_FEW_CLASSES]
     preset = usual_preset(usual_size(dataset.splits.get("train", dataset)))
     try:
@@ -92,11 +92,11 @@ def _read(dataset: ImageDataset[Any], weights: Path | None) -> tuple[DecodedImag
 
 def _judge(pictures: DecodedImages, extractor: Extractor, skipped: list[str]) -> tuple[list[Doubt], list[Sample]]:
     """The ranked labels and the misfits. What can't be done is added to `skipped`."""
-    if not _has_two_classes(pictures.dataset):
+    if not has_two_labels(pictures.dataset.samples):
         skipped.append(_TOO_FEW_CLASSES)
         return [], []
-    if (labels := pictures.dataset.labels).min() < 0:
-        pictures = pictures.subset(np.flatnonzero(labels >= 0))
+    if not (labelled := pictures.dataset.labelled).all():
+        pictures = pictures.subset(np.flatnonzero(labelled))
     rows = extractor.features(pictures)
     dataset, groups = pictures.dataset, pictures.groups
     head = fit_head([rows], Labels(dataset.task, len(dataset.classes), dataset.labels, groups, groups), test_all=True)
@@ -108,8 +108,4 @@ def _judge(pictures: DecodedImages, extractor: Extractor, skipped: list[str]) ->
     misfits = find_misfits(rows, pictures)
     if misfits is None:
         skipped.append("Pictures that fit no class were not looked for: that takes about 100 different pictures.")
-    return ranked_doubts(head, pictures), misfits or []
-
-
-def _has_two_classes(dataset: ImageDataset[Any]) -> bool:
-    return sum(map(bool, dataset.class_counts.values())) > 1
+    return ranked_doubts(head.held_out, dataset), misfits or []

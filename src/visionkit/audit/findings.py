@@ -16,19 +16,41 @@ Group = tuple[Sample, ...]
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Doubt:
-    """How a picture's label compares with the best other class, by a fit that never saw the picture.
+    """How a picture's label or tags compare with the best other answer, by a fit that never saw the picture.
 
     Attributes:
         sample: The picture, with its label.
-        label_probability: The probability of that label.
-        suggested: The likeliest of the other classes.
-        probability: The probability of `suggested`.
+        label_probability: The probability of that label. For tags, that the most doubtful one is right as it is.
+        suggested_labels: The likeliest of the other classes, or all the tags that the picture would have instead.
+        probability: The probability of that class. For tags, that one is missing or wrong.
     """
 
     sample: Sample
     label_probability: float
-    suggested: str
+    suggested_labels: tuple[str, ...]
     probability: float
+
+    @property
+    def suggested(self) -> str:
+        """The suggested class, or the suggested tags as text."""
+        return ", ".join(self.suggested_labels) or "no tag"
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """What the suggestion adds."""
+        return tuple(name for name in self.suggested_labels if name not in self.sample.labels)
+
+    @property
+    def wrong(self) -> tuple[str, ...]:
+        """What the suggestion takes away."""
+        return tuple(name for name in self.sample.labels if name not in self.suggested_labels)
+
+    def __str__(self) -> str:
+        name, wrong, missing = self.sample.name, ", ".join(self.wrong), ", ".join(self.missing)
+        if wrong and missing:
+            return f"{name} is labelled {wrong}, and looks like {missing} ({self.probability:.0%})"
+        fault = f"lacks the tag {missing}" if missing else f"is wrongly tagged {wrong}"
+        return f"{name} {fault} ({self.probability:.0%})"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -126,13 +148,9 @@ class Audit:
 
         return {
             "Left out": [str(problem) for problem in self.problems],
-            "Probably wrong labels": [
-                f"{each.sample.name} is labelled {each.sample.label}, and looks like {each.suggested} "
-                f"({each.probability:.0%})"
-                for each in self.suspects
-            ],
+            "Probably wrong labels": list(map(str, self.suspects)),
             "Pictures that fit no class": [sample.name for sample in self.misfits],
-            "Groups of copies with different labels": names(self.conflicts, "label"),
+            "Groups of copies with different labels": names(self.conflicts, "caption"),
             "Leaks between splits": names(self.leaks, "split"),
             "Groups of copies": names(self.copies, ""),
             "Tiny pictures": [sample.name for sample in self.tiny],
@@ -142,12 +160,21 @@ class Audit:
 
 def _plain(sample: Sample) -> dict[str, Any]:
     path = sample.path and str(sample.path)
-    return {"name": sample.name, "path": path, "label": sample.label, "split": sample.split}
+    return {
+        "name": sample.name,
+        "path": path,
+        "label": sample.label,
+        "labels": list(sample.labels),
+        "split": sample.split,
+    }
 
 
 def _plain_doubt(doubt: Doubt) -> dict[str, Any]:
     return _plain(doubt.sample) | {
         "label_probability": doubt.label_probability,
         "suggested": doubt.suggested,
+        "suggested_labels": list(doubt.suggested_labels),
+        "missing": list(doubt.missing),
+        "wrong": list(doubt.wrong),
         "probability": doubt.probability,
     }

@@ -1,6 +1,7 @@
 """The checks that need no network: copies, leaks, and tiny or blank pictures."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,8 @@ def groups_by(numbers: NDArray[Any], pictures: DecodedImages) -> list[Group]:
     ]
 
 
-def has_two_labels(group: Group) -> bool:
-    return len({sample.label for sample in group} - {None}) > 1
+def has_two_labels(samples: Iterable[Sample]) -> bool:
+    return len({sample.labels for sample in samples if sample.labelled}) > 1
 
 
 def spans_splits(group: Group) -> bool:

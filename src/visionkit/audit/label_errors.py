@@ -1,20 +1,23 @@
 """The checks that need features: wrong labels, and pictures that fit no class."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from visionkit.audit.findings import Doubt
+from visionkit.audit.tag_errors import ranked_tag_doubts
 from visionkit.base.threads import chunks
 from visionkit.base.vectors import at_most
 from visionkit.core.calibration import fit_temperature, softmax
 from visionkit.core.samples import Sample
+from visionkit.core.task import MULTI_LABEL, SINGLE_LABEL
+from visionkit.data.dataset import ImageDataset
 from visionkit.data.reading import DecodedImages
 from visionkit.data.splits import fold_indices
 from visionkit.heads.embedding import Indexable, views_of
 from visionkit.heads.familiarity import FEWEST_HELD_OUT, MOST_FITTED, familiarity_from_held_out, sample_for_familiarity
-from visionkit.heads.kernel import Head
 
 # The suggested class must be this many times as likely as the label, and likelier than all the rest.
 _SUSPECT_ODDS, _SUSPECT_PROBABILITY = 10, 0.5
@@ -24,24 +27,26 @@ _FOLDS = 4
 _CHUNK = 2048
 
 
-def ranked_doubts(head: Head, pictures: DecodedImages) -> list[Doubt]:
-    """Every tested label, by how far the best other class outscores it."""
-    tested = np.flatnonzero(~np.isnan(head.held_out[:, 0]))
-    if not len(tested):
-        return []
-    dataset = pictures.dataset
-    labels = dataset.labels[tested]
-    temperature = fit_temperature(head.held_out[tested], labels)
+def ranked_doubts(held_out: NDArray[Any], dataset: ImageDataset[Any]) -> list[Doubt]:
+    """Every label that has held-out scores, the most doubtful first."""
+    tested = np.flatnonzero(~np.isnan(held_out[:, 0]))
+    rank = {SINGLE_LABEL: _ranked_class_doubts, MULTI_LABEL: ranked_tag_doubts}[dataset.task]
+    return rank(held_out[tested], dataset.subset(tested)) if len(tested) else []
+
+
+def _ranked_class_doubts(held_out: NDArray[Any], dataset: ImageDataset[Any]) -> list[Doubt]:
+    """By how far the best other class outscores the label."""
+    labels = dataset.labels
+    temperature = fit_temperature(held_out, labels)
     doubts = []
     for chunk in chunks(range(len(labels)), _CHUNK):
-        probabilities = softmax(head.held_out[tested[chunk]] / temperature)
-        for at, row in zip(chunk, probabilities, strict=True):
+        for at, row in zip(chunk, softmax(held_out[chunk] / temperature), strict=True):
             of_label, row[labels[at]] = float(row[labels[at]]), -1
             doubts.append(
                 Doubt(
-                    sample=dataset.samples[tested[at]],
+                    sample=dataset.samples[at],
                     label_probability=of_label,
-                    suggested=dataset.classes[row.argmax()],
+                    suggested_labels=(dataset.classes[row.argmax()],),
                     probability=float(row.max()),
                 )
             )
@@ -57,7 +62,7 @@ def find_misfits(rows: Mapping[str, Indexable], pictures: DecodedImages) -> list
     # What a picture shows tells an outlier better than its texture, which the head may prefer.
     views = views_of([rows], at_most(MOST_FITTED, len(pictures)))
     view = next(view for view in views if view.name == "object")
-    labels = pictures.dataset.labels
+    labels = pictures.dataset.task.strata(pictures.dataset.labels)
     fold_of = fold_indices(labels, pictures.groups, pictures.digests, _FOLDS, 0)
     distances = np.zeros(len(pictures))
     # Outliers of one kind make each other familiar, so the second round learns without the farthest.

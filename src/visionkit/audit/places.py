@@ -28,7 +28,10 @@ class Earlier:
     def settles(self, sample: Sample) -> bool:
         """Whether the user has looked at this picture and vouched for the label that it has now."""
         decision = self.decisions.get(composed(sample.name))
-        return decision in (Decision(action="keep"), Decision(action="relabel", label=sample.label))
+        if decision is None or decision.action == "drop":
+            return False
+        chosen = (decision.label,) if decision.label else decision.labels
+        return decision.action == "keep" or chosen == sample.labels
 
 
 def earlier_decisions(dataset: ImageDataset[Any]) -> Earlier:

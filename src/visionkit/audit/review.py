@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from visionkit.audit.places import Earlier
 from visionkit.base.threads import map_in_threads
 from visionkit.core.samples import Sample
 from visionkit.data.dataset import ImageDataset
-from visionkit.data.decisions import DECISIONS_FILE, FORMAT
+from visionkit.data.decisions import DECISIONS_FILE, FORMAT, TAGS_FORMAT
 from visionkit.data.names import composed
 from visionkit.data.reading import DecodedImages
 from visionkit.errors import ImageError
@@ -20,13 +21,7 @@ from visionkit.pages.render import THUMBNAIL_SIDE, thumbnail
 
 MOST_PICTURES, MOST_GROUPS, MOST_IN_A_GROUP = 200, 50, 6
 _RUNNERS_UP = 30
-
-
-def with_samples(dataset: ImageDataset[Any], samples: Sequence[Sample]) -> ImageDataset[Any]:
-    """Other samples, read in the same way."""
-    other = dataset.subset([])
-    other.samples = samples
-    return other
+_EXAMPLES, _EXAMPLE_SIZE, _LARGE_SIZE = 4, 160, 512
 
 
 def write_review(path: Path, audit: Audit, pictures: DecodedImages, earlier: Earlier) -> None:
@@ -48,12 +43,12 @@ def write_review(path: Path, audit: Audit, pictures: DecodedImages, earlier: Ear
     }
     runners_up = [
         doubt for doubt in audit.ranking if doubt.probability > doubt.label_probability and not is_suspect(doubt)
-    ]
+    ][:_RUNNERS_UP]
     sections = [
         singles(
             "suspects",
             "Probably wrong labels",
-            "A model that never saw these pictures is sure of another class. The most doubtful come first.",
+            "A model that never saw these pictures is sure of another answer. The most doubtful come first.",
             audit.suspects,
         ),
         grouped(
@@ -86,8 +81,8 @@ def write_review(path: Path, audit: Audit, pictures: DecodedImages, earlier: Ear
         singles(
             "runners-up",
             "Next most doubtful",
-            "The model leans to another class here too, but most of these labels will be right.",
-            runners_up[:_RUNNERS_UP],
+            "The model leans to another answer here too, but most of these labels will be right.",
+            runners_up,
         ),
     ]
     write_page(
@@ -98,10 +93,10 @@ def write_review(path: Path, audit: Audit, pictures: DecodedImages, earlier: Ear
         notes=[*audit.skipped, *audit.imbalance],
         left_out=[(problem.name, problem.reason) for problem in audit.problems],
         sections=[section for section in sections if section.total],
-        earlier={
-            "format": FORMAT,
-            "decisions": [{"name": name, **asdict(each)} for name, each in earlier.decisions.items()],
-        },
+        examples=_examples(pictures.dataset, audit.ranking, [*audit.suspects[:MOST_PICTURES], *runners_up]),
+        multi_label=pictures.dataset.multi_label,
+        earlier=[{"name": name, **asdict(each)} for name, each in earlier.decisions.items()],
+        formats={"label": FORMAT, "labels": TAGS_FORMAT},
         file_name=earlier.path.name if earlier.path else DECISIONS_FILE,
         folder=str(earlier.path.parent) if earlier.path else None,
     )
@@ -109,23 +104,45 @@ def write_review(path: Path, audit: Audit, pictures: DecodedImages, earlier: Ear
 
 def _variety(group: Group, earlier: Earlier) -> list[Sample]:
     """As many as are shown: first one of each label and split, or the cap could hide the odd one out."""
-    firsts = {(sample.label, sample.split): sample for sample in reversed(group)}.values()
+    firsts = {(sample.caption, sample.split): sample for sample in reversed(group)}.values()
     chosen = set(map(id, firsts))
     return sorted(group, key=lambda sample: (id(sample) not in chosen, earlier.settles(sample)))[:MOST_IN_A_GROUP]
 
 
+def _examples(dataset: ImageDataset[Any], ranking: list[Doubt], shown: list[Doubt]) -> dict[str, list[str]]:
+    """For each class or tag in dispute, the pictures that most surely have it."""
+
+    def surest(name: str) -> list[str]:
+        having = (each for each in reversed(ranking) if name in each.sample.labels and not is_suspect(each))
+        pictures = (_picture(dataset, each.sample, _EXAMPLE_SIZE)[0] for each in islice(having, _EXAMPLES))
+        return list(filter(None, pictures))
+
+    disputed = sorted({name for doubt in shown for name in (*doubt.wrong, *doubt.missing)})
+    return dict(zip(disputed, map_in_threads(surest, disputed), strict=True))
+
+
 def _tile(dataset: ImageDataset[Any], finding: Sample | Doubt) -> Tile:
     sample, doubt = (finding.sample, finding) if isinstance(finding, Doubt) else (finding, None)
-    try:
-        image = with_samples(dataset, [sample]).read(0, (THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-        picture, size = thumbnail(image), "{}×{}".format(*image.info.get("full_size", image.size))
-    except ImageError:
-        picture, size = None, "unreadable"
+    picture, size = _picture(dataset, sample, _LARGE_SIZE if doubt else THUMBNAIL_SIDE)
     return Tile(
         name=composed(sample.name),
-        label=sample.label,
+        labels=sample.labels if sample.labelled else None,
+        caption=sample.caption,
         detail=", ".join(filter(None, [sample.split, size])),
         picture=picture,
-        suggested=doubt.suggested if doubt else None,
+        suggested=doubt.suggested_labels if doubt else None,
+        missing=doubt.missing if doubt else (),
+        wrong=doubt.wrong if doubt else (),
         probability=doubt.probability if doubt else None,
     )
+
+
+def _picture(dataset: ImageDataset[Any], sample: Sample, size: int) -> tuple[str | None, str]:
+    """A thumbnail, and the full size as text."""
+    alone = dataset.subset([])
+    alone.samples = [sample]
+    try:
+        image = alone.read(0, (size, size))
+    except ImageError:
+        return None, "unreadable"
+    return thumbnail(image, size), "{}×{}".format(*image.info.get("full_size", image.size))

@@ -1,6 +1,8 @@
 """The review page of `check`, where pictures are marked keep, drop or relabel."""
 
 import hashlib
+import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +19,13 @@ class Tile:
     """One picture to decide on. `picture` is a data URI."""
 
     name: str
-    label: str | None
+    labels: Sequence[str] | None
+    caption: str | None
     detail: str
     picture: str | None
-    suggested: str | None
+    suggested: Sequence[str] | None
+    missing: Sequence[str]
+    wrong: Sequence[str]
     probability: float | None
 
 
@@ -45,16 +50,23 @@ def write_page(
     notes: Sequence[str],
     left_out: Sequence[tuple[str, str]],
     sections: Sequence[Section],
-    earlier: Mapping[str, object],
+    examples: Mapping[str, Sequence[str]],
+    multi_label: bool,
+    earlier: Sequence[Mapping[str, object]],
+    formats: Mapping[str, int],
     file_name: str,
     folder: str | None,
 ) -> None:
-    """`earlier` is the content of the decisions file so far, which belongs in `folder` as `file_name`."""
-    # Unsaved marks outlive a reload or another check, until the decisions file changes.
-    state = ascii([origin, folder or [count, class_counts], earlier])
+    """`earlier` are the decisions so far, whose file belongs in `folder` as `file_name`."""
+    # Every page for one decisions file shares its marks, even after a browser has numbered that file.
+    state = ascii([folder, re.sub(r" ?\(\d+\)", "", file_name)] if folder else [origin, count, class_counts])
     script_data = {
         "classes": list(class_counts),
+        "examples": examples,
+        "multiLabel": multi_label,
         "earlier": earlier,
+        "written": time.time(),
+        "formats": formats,
         "fileName": file_name,
         "storageKey": f"visionkit-{hashlib.sha256(state.encode()).hexdigest()}",
     }
@@ -67,6 +79,7 @@ def write_page(
         notes=notes,
         left_out=left_out,
         sections=sections,
+        multi_label=multi_label,
         file_name=file_name,
         folder=folder,
         script_data=script_data,
