@@ -16,6 +16,7 @@ from visionkit.base.process_group import ProcessGroup
 from visionkit.classifier.card import Card
 from visionkit.cli import main
 from visionkit.data.decode import Decoding
+from visionkit.heads.softening import usual_softening
 from visionkit.runtime.graph import FLOAT, UINT8, Graph
 from visionkit.training.context import FitContext
 
@@ -54,10 +55,14 @@ class Brightness:
 
     held_out: np.ndarray | None
 
-    def unfamiliarity(self, features):
+    @property
+    def softening(self):
+        return None if self.held_out is None else usual_softening(self.held_out, 0.5)
+
+    def unfamiliarity(self, features, logits):
         return features.mean(axis=1) / 150
 
-    def add_to(self, graph, features):
+    def add_to(self, graph, features, logits):
         return graph.op("Div", graph.op("ReduceMean", features, [1], keepdims=0), 150.0)
 
 

@@ -11,7 +11,6 @@ from visionkit.base.progress import say
 from visionkit.classifier.agreement import require_agreement
 from visionkit.classifier.inputs import Sources
 from visionkit.classifier.predictor import Predictor
-from visionkit.classifier.shift import softening
 from visionkit.errors import ModelError, SettingsError, StorageError
 from visionkit.metrics.evaluation import by_index
 from visionkit.runtime.graph import FLOAT, INT64, UINT8, Graph, Shape
@@ -79,9 +78,10 @@ def _standalone_graph(model: Predictor) -> bytes:
     card = model.card
     shape: Shape = ["N", len(card.classes)]
     logits = graph.op("Div", outputs["logits"], card.temperature)
-    distances = model.familiarity.add_to(graph, outputs["features"]) if model.familiarity else None
-    if distances and model.held_out_distances is not None:
-        onset, slope = softening(model.held_out_distances)
+    familiarity = model.familiarity
+    distances = familiarity.add_to(graph, outputs["features"], outputs["logits"]) if familiarity else None
+    if distances and familiarity and familiarity.softening is not None:
+        onset, slope = familiarity.softening.tolist()
         beyond = graph.op("Relu", graph.op("Sub", graph.op("Unsqueeze", distances, [1]), onset))
         logits = card.task.add_softened(graph, logits, graph.op("Add", graph.op("Mul", beyond, slope), 1.0))
     probabilities = graph.op(card.task.activation, logits)

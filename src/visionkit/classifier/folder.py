@@ -65,7 +65,7 @@ def write_folder(folder: Path, card: Card, parts: Parts) -> None:
 
 def _least_format(card: Card, parts: Parts) -> int:
     """A reader of format 1 must refuse a model that it would answer differently with."""
-    softens = "held_out" in set(parts.get("familiarity", {}))
+    softens = "softening" in set(parts.get("familiarity", {}))
     return 2 if card.needs_thresholds or card.loader_takes_pictures or softens else 1
 
 

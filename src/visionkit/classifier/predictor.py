@@ -16,11 +16,12 @@ from visionkit.base.threads import chunks, core_count, map_in_threads
 from visionkit.classifier.card import Card
 from visionkit.classifier.inputs import Input, Preparer, Sources, inputs_of
 from visionkit.classifier.predictions import Prediction, Predictions
-from visionkit.classifier.shift import Quantiles, softening
+from visionkit.classifier.shift import Quantiles
 from visionkit.core.samples import ImageSource
 from visionkit.data.reader import Loader
 from visionkit.errors import ImageError, ModelError, SettingsError
 from visionkit.heads.familiarity import Familiarity
+from visionkit.heads.softening import divisors
 from visionkit.metrics.history import History
 from visionkit.runtime.onnx_model import OnnxModel
 from visionkit.runtime.onnx_runtime import OnnxRuntime
@@ -94,10 +95,11 @@ class Predictor:
         if outputs["logits"].shape[1] != len(self.card.classes):
             raise ModelError("The model is damaged: it doesn't have one output for each class name.")
         logits = outputs["logits"] / self.card.temperature
-        distances = self.familiarity.unfamiliarity(outputs["features"]) if self.familiarity else None
-        if distances is not None and self.held_out_distances is not None:
-            onset, slope = softening(self.held_out_distances)
-            logits = self.card.task.softened(logits, 1 + slope * np.maximum(distances[:, None] - onset, 0))
+        distances = None
+        if self.familiarity:
+            distances = self.familiarity.unfamiliarity(outputs["features"], outputs["logits"])
+            if self.familiarity.softening is not None:
+                logits = self.card.task.softened(logits, divisors(distances, self.familiarity.softening))
         return self.card.task.probabilities(logits), distances
 
     @property

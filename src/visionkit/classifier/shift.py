@@ -1,4 +1,4 @@
-"""What follows from pictures lying further from the training pictures than the held-out ones did."""
+"""Whether a batch lies further from the training pictures than the held-out ones did."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,6 @@ _FAR = 0.9
 # Three times the usual tenth: a batch is often of one class, and the held-out pictures were only a sample.
 _TOO_MANY = 0.3
 _STANDARD_DEVIATIONS = 3
-_SOFTENING = 0.5
 
 
 def shift_cautions(distances: Sequence[float], held_out: Quantiles | None) -> list[Caution]:
@@ -32,12 +31,3 @@ def shift_cautions(distances: Sequence[float], held_out: Quantiles | None) -> li
         "Label some, and train on those too."
     )
     return [Caution("shift", message)]
-
-
-def softening(held_out: Quantiles) -> tuple[float, float]:
-    """`onset` and `slope`: logits are divided by `1 + slope · max(0, unfamiliarity - onset)`.
-
-    Nine in ten pictures like the held-out ones lie before the onset, and keep their calibration.
-    """
-    near, far = np.quantile(held_out, [1 - _FAR, _FAR]).tolist()
-    return far, _SOFTENING / max(far - near, 0.01)
