@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from visionkit.core.calibration import fit_temperature, fit_threshold, sigmoid, softmax
+from visionkit.core.correction import Correction, boost_rare_classes, calibrate_tags
 from visionkit.errors import DataError
 
 if TYPE_CHECKING:
@@ -109,6 +110,10 @@ class Task(ABC):
         """The divisor under which held-out logits are likeliest."""
 
     @abstractmethod
+    def fit_correction(self, scores: Array, labels: Array) -> Correction:
+        """What turns a regression on `targets` into logits, from held-out scores. Rows of NaN were not tested."""
+
+    @abstractmethod
     def margins(self, logits: Array) -> Array:
         """How far each picture's logits are from giving another answer."""
 
@@ -199,6 +204,9 @@ class SingleLabel(Task):
     def fit_temperature(self, logits: Array, labels: Array) -> float:
         return fit_temperature(logits, labels)
 
+    def fit_correction(self, scores: Array, labels: Array) -> Correction:
+        return boost_rare_classes(scores, labels)
+
     def margins(self, logits: Array) -> Array:
         return np.asarray(np.diff(np.partition(logits, -2, axis=1)[:, -2:])[:, 0])
 
@@ -277,6 +285,9 @@ class MultiLabel(Task):
 
     def fit_temperature(self, logits: Array, labels: Array) -> float:
         return fit_temperature(np.stack([np.zeros(logits.size), logits.ravel()], axis=1), labels.ravel())
+
+    def fit_correction(self, scores: Array, labels: Array) -> Correction:
+        return calibrate_tags(scores, labels)
 
     def margins(self, logits: Array) -> Array:
         return np.asarray(2 * np.abs(logits).min(axis=1))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from visionkit.core.task import Task
 from visionkit.heads.embedding import Floats
 from visionkit.heads.kernel import Head, Labels
 
@@ -14,11 +15,19 @@ class Cascade:
     """Where the cheap head's margin is below `threshold`, the strong head's scores count for `share` of the answer."""
 
     strong: Head
+    chosen: NDArray[np.intp]
+    """The pictures that the strong head was fitted on."""
     threshold: float
     share: float
 
     def mixed(self, cheap: Floats, strong: Floats) -> Floats:
         return np.asarray(self.share * strong + (1 - self.share) * cheap, np.float32)
+
+    def held_out(self, cheap: Floats, strong: Floats, task: Task) -> Floats:
+        """The whole's held-out scores, from the cheap head's for every picture and the strong one's for its own."""
+        scores, doubted = cheap.copy(), (task.margins(cheap[self.chosen]) < self.threshold) & ~np.isnan(strong[:, 0])
+        scores[self.chosen[doubted]] = self.mixed(cheap[self.chosen[doubted]], strong[doubted])
+        return scores
 
 
 def margin_threshold(cheap: Head, labels: Labels, caught: float, least_doubted: float) -> float:
@@ -64,14 +73,9 @@ def cascade_of(
     threshold = float(np.nanmin([threshold, *labels.task.margins(others)])) if len(others) else threshold
 
     def held_out(cascade: Cascade) -> list[Floats]:
-        both = []
-        for ours, theirs in ((cheap.held_out, strong.held_out), (cheap.cluster_held_out, strong.cluster_held_out)):
-            scores = ours.copy()
-            doubted = (labels.task.margins(ours[chosen]) < threshold) & ~np.isnan(theirs[:, 0])
-            scores[chosen[doubted]] = cascade.mixed(ours[chosen[doubted]], theirs[doubted])
-            both.append(scores)
-        return both
+        pairs = (cheap.held_out, strong.held_out), (cheap.cluster_held_out, strong.cluster_held_out)
+        return [cascade.held_out(*pair, labels.task) for pair in pairs]
 
-    mixes = [Cascade(strong, threshold, share) for share in (1.0, 0.75, 0.5)]
+    mixes = [Cascade(strong, chosen, threshold, share) for share in (1.0, 0.75, 0.5)]
     best = min(mixes, key=lambda cascade: labels.loss(*held_out(cascade)))
     return best, held_out(best)

@@ -29,5 +29,7 @@ def errors_without_neighbours(head: Head, features: Features, labels: Labels) ->
         for kind, out in enumerate((group, scene)):  # As in `solve_exactly`, one inverse stands for every refit.
             misses = np.linalg.solve(inverse[np.ix_(out, out)], coefficients[out])
             scores[kind, at] = labels.targets[at] - misses[np.searchsorted(group, at)]
-    alone, without = (int((~labels.task.correct(each[tested], labels.values[tested])).sum()) for each in scores)
+    correction = labels.task.fit_correction(np.where(tested[:, None], scores[0], np.nan), labels.values)
+    right = (labels.task.correct(correction.of(each[tested]), labels.values[tested]) for each in scores)
+    alone, without = (int((~each).sum()) for each in right)
     return alone, without, int(tested.sum())

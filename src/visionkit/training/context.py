@@ -1,9 +1,9 @@
 """One call of `fit`: its settings, its pictures, its processes and its clock."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -25,7 +25,6 @@ from visionkit.core.samples import Problem
 from visionkit.core.task import Task
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.duplicates import copy_groups
-from visionkit.data.opening import require_trainable
 from visionkit.data.reading import DecodedImages, read_pictures, usual_size
 from visionkit.data.splits import split_indices
 from visionkit.errors import DataError, SettingsError
@@ -33,6 +32,7 @@ from visionkit.metrics.diagnosis import diagnosed_training
 from visionkit.metrics.evaluation import Evaluation
 from visionkit.runtime.onnx_model import Weights
 from visionkit.training.checkpoint_folders import remove_checkpoint
+from visionkit.training.earlier import classes_after, is_frozen, require_learnable
 from visionkit.training.held_out import fitted_before
 from visionkit.training.settings import Settings
 from visionkit.transforms import Preset
@@ -51,7 +51,7 @@ _WHAT_IT_COVERS = "The score holds for pictures like these, and not for another 
 
 @dataclass(frozen=True)
 class FitResult:
-    """A model, with the held-out pictures that its `validation` scores."""
+    """A model, with the held-out pictures that its `validation` scores. Those of an earlier model may follow them."""
 
     model: Classifier
     held: DecodedImages
@@ -92,16 +92,18 @@ class FitContext:
     """How many validation pictures have a copy among the training pictures."""
     checkpoints: Path | None = None
     """Where checkpoints go, if there is a run folder."""
+    earlier_counts: dict[str, int] = field(default_factory=dict)
+    """By class, the pictures that a frozen model brings when it is added to."""
     _read_before: bool = False
     _heads: int = 0
 
     @property
     def classes(self) -> list[str]:
-        return self.earlier.classes if self.earlier else self.train.classes
+        return classes_after(self.earlier, self.train)
 
     @property
     def task(self) -> Task:
-        return self.train.task
+        return self.earlier.card.task if self.earlier and is_frozen(self.earlier) else self.train.task
 
     @cached_property
     def usual_size(self) -> tuple[int, int]:
@@ -121,7 +123,7 @@ class FitContext:
     def read(self, preset: Preset | None) -> tuple[DecodedImages, DecodedImages | None]:
         """The usable training pictures, and the user's validation pictures if there are any."""
         train = read_pictures(self.train, preset, self.processes)
-        require_trainable(train.dataset)
+        require_learnable(self.earlier, train.dataset)
         val = None if self.val is None else read_pictures(self.val, preset and preset.plain(), self.processes)
         if val is not None and (not len(val) or not val.dataset.labelled.all()):
             raise DataError(f"{val.dataset.origin} has no readable, labelled pictures to validate on.")
@@ -160,9 +162,10 @@ class FitContext:
         logits: NDArray[Any],
         how: str,
         cautions: Sequence[Caution] = (),
+        earlier_truth: NDArray[Any] | None = None,
     ) -> FitResult:
         """Like `scored`, for a head on frozen features. With no epochs, `keep_checkpoints` keeps the heads."""
-        result = self.scored(model, fitted, held, logits, how, cautions)
+        result = self.scored(model, fitted, held, logits, how, cautions, earlier_truth)
         self._heads += 1
         if (kept := self.settings.keep_checkpoints) and self.checkpoints and self.processes.is_rank_zero:
             write_folder(self.checkpoints / f"head-{self._heads}", result.model.card, result.model.parts)
@@ -177,31 +180,36 @@ class FitContext:
         logits: NDArray[Any],
         how: str,
         cautions: Sequence[Caution] = (),
+        earlier_truth: NDArray[Any] | None = None,
     ) -> FitResult:
         """Give a model its thresholds and the scores of its held-out `logits`.
 
         `how` says what those pictures were used for, and `cautions` are what only the recipe can know.
+        `earlier_truth` labels further rows of `logits`, for pictures that only the earlier model had.
         """
         card = self.card(model.card)
         validation = None
-        if len(held):
+        if len(logits):
             truth, probabilities = self.labels(held), self.task.probabilities(logits / card.temperature)
+            names = [sample.name for sample in held.dataset.samples]
+            if earlier_truth is not None:
+                truth = np.concatenate([truth, earlier_truth])
+                names += [f"earlier picture {number + 1}" for number in range(len(earlier_truth))]
             thresholds = self.task.fit_thresholds(probabilities, truth)
             card = replace(card, thresholds={card.classes[index]: value for index, value in thresholds.items()})
             validation = Evaluation(
                 classes=self.classes,
                 truth=truth,
                 probabilities=probabilities,
-                names=[sample.name for sample in held.dataset.samples],
+                names=names,
                 left_out=[(each.name, each.reason) for each in self.val.problems] if self.val else [],
                 cautions=[*cautions, *self._overlap_cautions()],
                 note=f"{how} {_WHAT_IT_COVERS}",
                 task=self.task,
                 thresholds=card.thresholds,
             )
-            validation = diagnosed_training(
-                validation, self.train.class_counts, card.history, held_from_training=self.val is None
-            )
+            counts = Counter(self.earlier_counts) + Counter(self.train.class_counts)
+            validation = diagnosed_training(validation, counts, card.history, held_from_training=self.val is None)
         return FitResult(replace(model, card=card, validation=validation, seen=self.seen(fitted, held)), held)
 
     def card(self, card: Card) -> Card:

@@ -167,13 +167,13 @@ class Settings:
             raise SettingsError("balance='weights' can't reach into your own loss. Use balance='oversample'.")
         if self.out is None and (self.resume or self.keep_checkpoints or self.overwrite):
             raise SettingsError("resume, overwrite and keep_checkpoints need a folder: pass out=.")
-        if (asked := self._asking_for_the_loop() + ["weights"] * (not self.pretrained)) and self.backbones:
+        if (asked := self.asking_for_the_loop() + ["weights"] * (not self.pretrained)) and self.backbones:
             raise SettingsError(
                 f"A backbone stays frozen, with its pretrained weights and no augmentation, so it doesn't go with "
                 f"this {' and '.join(asked)}. To train the network step by step, name it as model= (--model)."
             )
 
-    def _asking_for_the_loop(self) -> list[str]:
+    def asking_for_the_loop(self) -> list[str]:
         described, usual, preset = _without_defaults(self.described()), _usual(), self.chosen_preset
         asked = [name for name in _OF_THE_LOOP if described[name] != usual[name]]
         return asked + ["preset"] * bool(preset and preset.augments)
@@ -181,7 +181,7 @@ class Settings:
     @property
     def automatic(self) -> bool:
         """Whether the choice of network and of how to fit it is left to visionkit."""
-        return not self._asking_for_the_loop()
+        return not self.asking_for_the_loop()
 
     @property
     def backbones(self) -> list[str | Backbone]:

@@ -18,8 +18,8 @@ from visionkit.classifier.folder import CARD_FILE, REPORT_FILE
 from visionkit.classifier.model import Classifier, open_folder
 from visionkit.classifier.reporting import NO_THRESHOLD, write_model_report
 from visionkit.classifier.scoring import as_dataset, labels_among
+from visionkit.core.samples import Sample
 from visionkit.data.dataset import ImageDataset
-from visionkit.data.opening import require_trainable
 from visionkit.data.reading import read_pictures
 from visionkit.data.splits import fold_indices
 from visionkit.errors import DataError, SettingsError
@@ -30,7 +30,9 @@ from visionkit.models.catalogue import look_up
 from visionkit.training.balancing import target_counts
 from visionkit.training.context import FitContext, FitResult, Recipe
 from visionkit.training.devices import choose_device
+from visionkit.training.earlier import classes_after, decoded_like, is_frozen, require_learnable
 from visionkit.training.held_out import fitted_before, training_part, without
+from visionkit.training.recipes.adding import AddingRecipe
 from visionkit.training.recipes.auto import AutoRecipe
 from visionkit.training.recipes.frozen import FrozenRecipe
 from visionkit.training.run_folder import RunFolder
@@ -44,6 +46,7 @@ class Trainer(Settings):
 
     Attributes:
         model: A network's name, your own `nn.Module` (trained in place), or a `Classifier` to train on from.
+            A frozen one, such as the default's, gains the new pictures and classes without needing its old pictures.
         backbone: The pretrained network whose frozen features the head is solved on, or several: built-in, any
             timm model, or a plugin's. Unless given, the default chooses.
         weights: "pretrained"; None to train from scratch; a file or folder of downloaded weights; or a model
@@ -105,16 +108,16 @@ class Trainer(Settings):
             raise SettingsError("cross_validate keeps no model, so it has nothing to write. Leave out= out.")
         earlier, dataset = self._earlier(), training_part(as_dataset(data)).pooled()
         with quietly(self.quiet):
-            pictures = read_pictures(_decoded_like(earlier, dataset))
+            pictures = read_pictures(decoded_like(earlier, dataset))
         dataset = pictures.dataset
-        require_trainable(dataset)
+        require_learnable(earlier, dataset)
         fitted = fitted_before(earlier, pictures)
         if fitted.all():
             raise DataError(f"The model that is trained on from has trained on every picture of {dataset.origin}.")
         scored, fold_of = pictures.subset(np.flatnonzero(~fitted)), np.full(len(dataset), -1)
         strata = dataset.task.strata(scored.dataset.labels)
         fold_of[~fitted] = fold_indices(strata, pictures.groups[~fitted], scored.digests, folds, self.seed)
-        classes = earlier.classes if earlier else dataset.classes
+        classes = classes_after(earlier, dataset)
         probabilities = np.zeros((len(dataset), len(classes)))
         thresholds = []
         for fold in np.unique(fold_of[~fitted]):
@@ -157,7 +160,8 @@ class Trainer(Settings):
             if len(val_splits := val.splits) > 1:
                 val = val_splits.get("val") or val_splits["test"]
             train = without(train, val)
-        require_trainable(train)
+        earlier = self._earlier()
+        require_learnable(earlier, train)
         if train.target_transform:
             raise SettingsError("fit takes classes by name, so a target_transform would be lost. Use names= or loss=.")
         settings: Settings = self
@@ -166,11 +170,10 @@ class Trainer(Settings):
             train = train.with_transform(None)
         elif train.transform and self.preset:
             raise SettingsError("The dataset has your own transform, so preset= would be ignored. Give only one.")
-        earlier = self._earlier()
         if self.backbones and (earlier or train.transform):
             other = "a model to train on from" if earlier else "the dataset's own transform"
             raise SettingsError(f"A backbone stays frozen and has its own preprocessing, so it can't go with {other}.")
-        train = _decoded_like(earlier, train)
+        train = decoded_like(earlier, train)
         if val is not None:
             val = _like(train, val, settings.chosen_preset or Preset())
         context = FitContext(settings, train, val, processes, started, earlier)
@@ -189,15 +192,6 @@ class Trainer(Settings):
         if saved or not self.pretrained or (folder and not folder.is_dir()):
             raise SettingsError("model= is a trained classifier, which brings its weights. Leave weights= out.")
         return self.model
-
-
-def _decoded_like(earlier: Classifier | None, dataset: ImageDataset[Any]) -> ImageDataset[Any]:
-    """Pictures are decoded as the earlier model's were, unless they say how."""
-    if earlier is None:
-        return dataset
-    dataset = dataset.with_decoding(dataset.decoding_over(earlier.card.decoding))
-    dataset.loader = dataset.loader or earlier.loader
-    return dataset
 
 
 def _like(train: ImageDataset[Any], val: ImageDataset[Any], preset: Preset) -> ImageDataset[Any]:
@@ -220,6 +214,8 @@ def _like(train: ImageDataset[Any], val: ImageDataset[Any], preset: Preset) -> I
 def _recipe(context: FitContext) -> Recipe:
     if context.settings.backbones:
         return FrozenRecipe(context.settings.backbones)
+    if context.earlier and is_frozen(context.earlier):
+        return AddingRecipe(context.earlier)
     if context.settings.automatic and not context.earlier and not context.train.transform:
         return AutoRecipe()
     from visionkit.training.recipes.finetune.recipe import FinetuneRecipe
@@ -235,12 +231,20 @@ def _fit(context: FitContext) -> FitResult:
     scored = model.validation
     outcome = f" Held out: {scored.headline}. {scored.caveat}" if scored else ""
     say(f"Chose {model.card.recipe}.{outcome}".rstrip())
-    held_counts = result.held.dataset.class_counts
-    if untested := [name for name in context.classes if not held_counts.get(name)]:
+    if untested := [name for name in context.classes if not (scored and scored.per_class[name].support)]:
         say(f"Untested, for lack of held-out pictures: {some_of(untested)}.")
     if not model.familiarity:
         say(NO_THRESHOLD)
     return replace(result, model=model)
+
+
+def _scored_pictures(result: FitResult) -> ImageDataset[Any]:
+    """In the validation's order. An earlier model's pictures are not at hand, so the report passes them over."""
+    held, scored = result.held.dataset, result.model.validation
+    absent = (
+        [Sample(path=None, label=None, name=name, picture=b"") for name in scored.names[len(held) :]] if scored else []
+    )
+    return ImageDataset([*held.samples, *absent], held.classes, origin=held.origin) if absent else held
 
 
 def _fit_in_folder(context: FitContext, folder: Path) -> Classifier:
@@ -263,7 +267,7 @@ def _fit_in_folder(context: FitContext, folder: Path) -> Classifier:
         run.save(model)
         saved, best = replace(model, folder=folder), context.settings.quality == "best"
         write_model_report(
-            folder / REPORT_FILE, saved, model.validation, result.held.dataset, context.train, tried_best=best
+            folder / REPORT_FILE, saved, model.validation, _scored_pictures(result), context.train, tried_best=best
         )
         run.finish()
     return result.model

@@ -1,6 +1,5 @@
 """The recipe that needs no torch: frozen features, and a head solved on them."""
 
-import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,26 +14,24 @@ from visionkit.backbones.extractor import Extractor
 from visionkit.classifier.card import Card
 from visionkit.classifier.model import Classifier
 from visionkit.core.backbone import Backbone
-from visionkit.core.cautions import Caution
-from visionkit.core.policy import POLICY
 from visionkit.data.reading import DecodedImages
 from visionkit.errors import SettingsError
 from visionkit.heads.cascade import Cascade, cascade_of
 from visionkit.heads.clusters import scene_clusters
 from visionkit.heads.embedding import Features, Floats, Indexable, Selection
-from visionkit.heads.familiarity import MOST_FITTED, familiarity_from_folds, sample_for_familiarity
 from visionkit.heads.kernel import Head, Labels, fit_head
-from visionkit.heads.repeats import errors_without_neighbours
-from visionkit.metrics.history import Epoch
-from visionkit.training.balancing import class_weights
+from visionkit.heads.saved import training_weights
 from visionkit.training.context import FitContext, FitResult
-from visionkit.training.recipes.sizes import extractor_for
-
-# About what calibration finds, for a set too small to hold anything out.
-_USUAL_TEMPERATURE = 0.2
-_LEFT_OUT_IN_TURN = (
-    "Each picture was scored by a fit without it and its copies. These scores also chose the head's settings."
+from visionkit.training.earlier import KERNEL_HEAD
+from visionkit.training.recipes.finishing import (
+    LEFT_OUT_IN_TURN,
+    calibrated,
+    familiarity_of,
+    repeats_scenes,
+    scenes_caution,
+    tell_callbacks,
 )
+from visionkit.training.recipes.sizes import extractor_for
 
 
 @dataclass(frozen=True)
@@ -97,11 +94,7 @@ class FrozenFit:
 
     @cached_property
     def repeats_scenes(self) -> bool:
-        first = self.first
-        alone, without, count = self._context.processes.on_rank_zero(
-            lambda: errors_without_neighbours(first.head, first.features, self.labels)
-        )
-        return without >= POLICY.repeats_factor * (alone + 1) and without - alone >= POLICY.repeats_gap * count
+        return repeats_scenes(self._context, self.first.head, self.first.features, self.labels)
 
     def loss(self, solved: Solved) -> float:
         return self.labels.loss(solved.held_out, solved.cluster_held_out)
@@ -121,39 +114,20 @@ class FrozenFit:
         return Solved(extractors, first.features, first.head, held_out, by_cluster, cascade)
 
     def result(self, solved: Solved) -> FitResult:
-        context, task = self._context, self._context.task
-        tested = np.flatnonzero(~np.isnan(solved.held_out[:, 0]))
-        scores, labels, bias = solved.held_out[tested], self.labels.values[tested], np.zeros(self.labels.classes, "f")
-        temperature = task.fit_temperature(scores, labels) if len(tested) else _USUAL_TEMPERATURE
-        if balance := context.settings.balance:
-            # Moving each class's log-odds is what weighing its pictures would do.
-            bias += temperature * np.log(class_weights(balance, context.classes, self.labels.values))
-            temperature = task.fit_temperature(scores + bias, labels) if len(tested) else temperature
+        context, tested = self._context, np.flatnonzero(~np.isnan(solved.held_out[:, 0]))
+        bias, temperature = calibrated(context, solved.held_out, self.labels)
         model = self._classifier(solved, bias, temperature)
         if self.val:
             how = "These pictures also guided the choice of recipe."
             result = context.result(model, self.train, self.val, self._scores(solved, self.val) + bias, how)
         else:
-            held, cautions = self.train.subset(tested), self._repeated_scenes(solved)
-            result = context.result(model, self.train, held, scores + bias, _LEFT_OUT_IN_TURN, cautions)
-        self._tell_callbacks(result)
+            held, scores = self.train.subset(tested), solved.held_out[tested] + bias
+            cautions = [scenes_caution(context, solved.cluster_held_out, self.labels)] if self.repeats_scenes else []
+            result = context.result(model, self.train, held, scores, LEFT_OUT_IN_TURN, cautions)
+        self._solved, started, self._started = self._solved + 1, self._started, time.monotonic()
+        self.seconds_to_solve = self._started - started
+        tell_callbacks(context, result, self._solved, self.seconds_to_solve)
         return result
-
-    def _repeated_scenes(self, solved: Solved) -> list[Caution]:
-        if not self.repeats_scenes:
-            return []
-        tested = ~np.isnan(solved.cluster_held_out[:, 0])
-        labels = self.labels[np.flatnonzero(tested)]
-        right = labels.task.correct(solved.cluster_held_out[tested], labels.values)
-        has = labels.targets > 0
-        errors = (has * ~right[:, None]).sum(axis=0) / has.sum(axis=0).clip(1)
-        weakest = [self._context.classes[at] for at in np.argsort(-errors, stable=True)[:3] if errors[at]]
-        message = (
-            "Many pictures show the same scene, which flatters this score. With look-alike pictures held out together, "
-            f"{right.mean():.0%} are right, and new scenes may do worse still. Photograph other examples, in other "
-            f"places and light{', above all of ' * bool(weakest)}{', '.join(weakest)}."
-        )
-        return [Caution("repeated-scenes", message)]
 
     def _head(self, features: Features, labels: Labels, test_all: bool) -> Head:
         seed = self._context.settings.seed
@@ -184,9 +158,7 @@ class FrozenFit:
             recipe += f" and, where that is unsure, {' and '.join(str(solved.extractors[at]) for at in in_doubt)}"
         card = Card(
             classes=self._context.classes,
-            architecture=" + ".join(
-                [*(solved.extractors[at].backbone.name for at in always + in_doubt), "kernel head"]
-            ),
+            architecture=" + ".join([*(solved.extractors[at].backbone.name for at in always + in_doubt), KERNEL_HEAD]),
             provider=None,
             input_shape=self.stored.input_shape,
             preset=self.stored,
@@ -195,28 +167,10 @@ class FrozenFit:
             temperature=temperature,
             recipe=f"{recipe}, with a kernel head solved on {len(self.train):,} pictures",
         )
-        sample = sample_for_familiarity(self.labels.strata, MOST_FITTED)
-        vectors = head.embedding.of(solved.features, sample)
-        familiarity = familiarity_from_folds(
-            vectors, self.labels.strata[sample], self.labels.groups[sample], solved.held_out[sample] + bias
+        return Classifier(
+            card=card,
+            network=classifier_graph(solved.extractors, head, cascade, bias, self._context.task),
+            familiarity=familiarity_of(head, solved.features, self.labels, solved.held_out + bias),
+            training_weights=training_weights(self.labels, head, cascade),
+            loader=dataset.loader,
         )
-        network = classifier_graph(solved.extractors, head, cascade, bias, self._context.task)
-        return Classifier(card=card, network=network, familiarity=familiarity, loader=dataset.loader)
-
-    def _tell_callbacks(self, result: FitResult) -> None:
-        self._solved, scored, started = self._solved + 1, result.model.validation, self._started
-        self._started = time.monotonic()
-        self.seconds_to_solve = self._started - started
-        loss, accuracy = (scored.loss, scored.accuracy) if scored else (math.nan, math.nan)
-        epoch = Epoch(
-            number=self._solved,
-            step=self._solved,
-            loss=loss,
-            accuracy=accuracy,
-            val_loss=loss if scored else None,
-            val_accuracy=accuracy if scored else None,
-            learning_rate=0.0,
-            seconds=self.seconds_to_solve,
-        )
-        for callback in self._context.settings.callbacks if self._context.processes.is_rank_zero else ():
-            callback.on_epoch(epoch)
