@@ -8,11 +8,11 @@ import pytest
 
 from visionkit import transforms
 from visionkit.base.vectors import unit_length
-from visionkit.core.calibration import softmax
+from visionkit.core.calibration import fit_temperature, softmax
 from visionkit.heads.blank_frames import blank_frames
 from visionkit.heads.familiarity import familiarity_from_folds
 from visionkit.heads.ridge import Kernel, solve_exactly
-from visionkit.heads.softening import divisors, fit_softening
+from visionkit.heads.softening import divisors
 from visionkit.runtime.graph import FLOAT, Graph
 from visionkit.runtime.onnx_runtime import OnnxRuntime
 
@@ -94,16 +94,21 @@ def test_the_graph_gives_the_same_unfamiliarity():
     assert exported == pytest.approx(fitted().unfamiliarity(vectors, logits), abs=1e-4)
 
 
-@pytest.mark.parametrize(("wrong", "least", "most"), [(0, 0, 0.01), (0.3, 0.05, 0.4)])
-def test_probabilities_fall_only_if_new_scenes_make_the_model_too_sure(wrong, least, most):
-    rng, labels = np.random.default_rng(0), np.arange(400) % 4
-    near = np.eye(4, dtype="f")[labels], rng.uniform(0, 1.04, 400)
-    far = np.eye(4, dtype="f")[(labels + (rng.random(400) < wrong)) % 4], rng.uniform(1, 3, 400)
-    softening = fit_softening(np.percentile(near[1], range(101)), labels, near, far)
+@pytest.mark.parametrize("mistaken", [0, 0.25])
+def test_probabilities_fall_only_if_the_model_is_too_sure_of_new_scenes(mistaken):
+    held_out = head()[0]
+    wrong = np.random.default_rng(0).random(len(LABELS)) < mistaken
+    new_scenes = np.where(wrong[:, None], np.roll(held_out, 1, axis=1) - 0.4, held_out)
+    new_scenes[0] = np.nan
+    familiarity = familiarity_from_folds(VECTORS, LABELS, GROUPS, held_out, new_scenes)
+    scores, right = new_scenes[1:], (new_scenes.argmax(axis=1) == LABELS)[1:].mean()
+    logits = scores / fit_temperature(held_out, LABELS)
+    softened = logits / divisors(familiarity.unfamiliarity(pictures(LABELS[1:], 5), scores), familiarity.softening)
+    before, after = (softmax(each).max(axis=1).mean() - right for each in (logits, softened))
+    assert 0 < after < before - 0.05 if mistaken else after == pytest.approx(before, abs=0.005)
 
-    def fall(logits, unfamiliarity):
-        before, after = (softmax(7 * logits / each).max(axis=1) for each in (1, divisors(unfamiliarity, softening)))
-        return (before - after).mean()
 
-    assert least <= fall(*far) <= most
-    assert fall(*near) <= 0.01
+def test_without_new_scenes_only_the_least_familiar_tenth_is_softened():
+    vectors = pictures(np.arange(1000) % 3, 6)
+    column = divisors(fitted().unfamiliarity(vectors, head()[1](vectors)), fitted().softening)
+    assert 0.04 < (column > 1).mean() < 0.15

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from visionkit.base.vectors import at_most, unit_length
+from visionkit.core.calibration import fit_temperature
 from visionkit.heads.softening import fit_softening, usual_softening
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.float32]
 
-FALSE_ALARMS = 0.04
-FEWEST_HELD_OUT = math.ceil(1 / FALSE_ALARMS)
+FALSE_ALARMS = 0.045
+FEWEST_HELD_OUT = 25
 MOST_FITTED = 2000
 _FEWEST_A_CLASS = 8
 _DIRECTIONS = 64
@@ -56,8 +57,8 @@ class Familiarity:
     """`onset` and `slope`: logits are divided by `1 + slope · max(0, unfamiliarity - onset)`."""
     usual_scores: Floats | None = None
     """Each class's median score on its own pictures."""
-    score_weight: Floats | None = None
-    """What a top score's shortfall from the usual adds to the squared distance."""
+    score_weights: Floats | None = None
+    """For each class, what a top score's shortfall from the usual adds to the squared distance."""
     farthest: Floats | None = None
     """Beyond this squared distance, a picture is unfamiliar whatever its score."""
     blanks: Floats | None = None
@@ -83,10 +84,11 @@ class Familiarity:
         nearest = graph.op("ReduceMin", products, [1], keepdims=0)
         steps = graph.op("Gemm", vectors, self.directions, transB=1)
         values = distances = graph.op("Sub", nearest, graph.op("ReduceSumSquare", steps, [1], keepdims=0))
-        if self.usual_scores is not None and self.score_weight is not None:
-            usual = graph.op("Gather", self.usual_scores, graph.op("ArgMax", logits, axis=1, keepdims=0))
+        if self.usual_scores is not None and self.score_weights is not None:
+            best = graph.op("ArgMax", logits, axis=1, keepdims=0)
+            usual, weights = (graph.op("Gather", each, best) for each in (self.usual_scores, self.score_weights))
             shortfall = graph.op("Sub", usual, graph.op("ReduceMax", logits, [1], keepdims=0))
-            values = graph.op("Relu", graph.op("Add", distances, graph.op("Mul", shortfall, self.score_weight)))
+            values = graph.op("Relu", graph.op("Add", distances, graph.op("Mul", shortfall, weights)))
         values = graph.op("Div", values, self.threshold)
         if self.farthest is not None:
             values = graph.op("Max", values, graph.op("ThresholdedRelu", graph.op("Div", distances, self.farthest)))
@@ -96,9 +98,10 @@ class Familiarity:
         return values
 
     def _with_scores(self, distances: Floats, logits: NDArray[Any] | None) -> Floats:
-        if self.usual_scores is None or self.score_weight is None or logits is None:
+        if self.usual_scores is None or self.score_weights is None or logits is None:
             return distances
-        return np.asarray(np.maximum(distances + self.score_weight * _shortfalls(logits, self.usual_scores), 0))
+        added = self.score_weights[logits.argmax(axis=1)] * _shortfalls(logits, self.usual_scores)
+        return np.asarray(np.maximum(distances + added, 0))
 
 
 def familiarity_from_held_out(trained_on: Floats, labels: NDArray[Any], held_out: Floats) -> Familiarity | None:
@@ -114,7 +117,7 @@ def familiarity_from_folds(
     labels: NDArray[Any],
     groups: NDArray[Any],
     logits: Floats,
-    by_cluster: Floats | None = None,
+    new_scenes: Floats | None = None,
     blanks: Floats | None = None,
 ) -> Familiarity | None:
     """For frozen features: each picture is measured from a fit that lacks its group.
@@ -124,7 +127,8 @@ def familiarity_from_folds(
         labels: Their strata.
         groups: Pictures that must be held out together.
         logits: A ridge head's for these pictures, held out; NaN where there are none.
-        by_cluster: The same with whole clusters held out, to fit the softening on. Not for tags.
+        new_scenes: The same with whole clusters held out, where repeated scenes make `logits` too good to
+            calibrate by. The softening is then fitted on these. Not for tags.
         blanks: The features of `blank_frames`.
     """
     fold_of = np.unique(groups, return_inverse=True)[1] % _FOLDS
@@ -142,12 +146,11 @@ def familiarity_from_folds(
     distances, logits, labels = distances[tested], logits[tested], labels[tested]
     fitted = _with_usual_scores(fitted, distances, logits, labels)
     fitted = _with_threshold(fitted, fitted._with_scores(distances, logits))
-    if by_cluster is None or fitted.held_out is None:
+    if new_scenes is None or (known := ~np.isnan(new_scenes[tested, 0])).sum() < FEWEST_HELD_OUT:
         return fitted
-    near, far = (
-        (each, fitted._with_scores(distances, each) / fitted.threshold) for each in (logits, by_cluster[tested])
-    )
-    return replace(fitted, softening=fit_softening(fitted.held_out, labels, near, far))
+    scores, temperature = new_scenes[tested][known], fit_temperature(logits, labels)
+    unfamiliarity = fitted._with_scores(distances[known], scores) / fitted.threshold
+    return replace(fitted, softening=fit_softening(scores / temperature, labels[known], unfamiliarity))
 
 
 def sample_for_familiarity(labels: NDArray[Any], most: int) -> NDArray[np.intp]:
@@ -181,10 +184,15 @@ def _with_usual_scores(fitted: Familiarity, distances: Floats, logits: Floats, l
     usual = np.full(logits.shape[1], np.median(logits.max(axis=1)), np.float32)
     for label in np.unique(labels):
         usual[label] = np.median(logits[labels == label, label])
-    of_distances, of_scores = (np.diff(np.quantile(x, [0.5, 0.95])) for x in (distances, _shortfalls(logits, usual)))
-    weight = _SCORE_WEIGHT * of_distances / np.maximum(of_scores, _LEAST_SCORE_SPREAD)
+    shortfalls = _shortfalls(logits, usual)
+    squares = np.square(shortfalls) + _LEAST_SCORE_SPREAD**2
+    sums, counts = (np.bincount(labels, each, len(usual)) for each in (squares, None))
+    spreads = np.sqrt((sums + _FEWEST_A_CLASS * squares.mean()) / (counts + _FEWEST_A_CLASS))
+    scaled = shortfalls / spreads[logits.argmax(axis=1)]
+    of_distances, of_scores = (np.diff(np.quantile(each, [0.5, 0.95])) for each in (distances, scaled))
+    weights = _SCORE_WEIGHT * of_distances / np.maximum(of_scores, 1) / spreads
     farthest = _passed_by(_FAR_FALSE_ALARMS, distances) if len(distances) * _FAR_FALSE_ALARMS >= 1 else None
-    return replace(fitted, usual_scores=usual, score_weight=weight.astype("f"), farthest=farthest)
+    return replace(fitted, usual_scores=usual, score_weights=weights.astype("f"), farthest=farthest)
 
 
 def _with_blanks(fitted: Familiarity, blanks: Floats, vectors: Floats, labels: NDArray[Any]) -> Familiarity:
