@@ -10,6 +10,7 @@ from visionkit.core.correction import boost_rare_classes, calibrate_tags
 from visionkit.core.task import SINGLE_LABEL
 from visionkit.heads import kernel
 from visionkit.heads.kernel import Labels, fit_head
+from visionkit.heads.repeats import errors_without_neighbours
 
 
 def clouds(counts, seed):
@@ -33,6 +34,13 @@ def test_a_rare_class_is_found_at_a_small_price(large, monkeypatch):
     right = scores.argmax(axis=1) == labels.values
     assert right[:500].mean() >= 0.98
     assert right[500:].mean() >= 0.8
+
+
+def test_a_rare_class_does_not_look_like_repeated_scenes():
+    features, labels = clouds([200, 12], 0)
+    alone, without, count = errors_without_neighbours(fit_head(features, labels), features, labels)
+    assert count >= 200
+    assert without - alone < 0.02 * count
 
 
 @given(st.lists(st.integers(1, 200), min_size=2, max_size=6), st.integers(0, 99))

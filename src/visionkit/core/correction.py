@@ -36,6 +36,11 @@ class Correction:
         return np.asarray(scores * self.scale + self.bias, np.float32)
 
 
+def rarities(counts: Array) -> Array:
+    """For classes with these numbers of pictures. A class is rare above 1."""
+    return np.asarray(counts.max() / _RARE / counts.clip(1))
+
+
 def boost_rare_classes(scores: Array, labels: Array) -> Correction:
     """Scale up each rare class, until it wins from half of its usual score, or until that costs too much.
 
@@ -43,7 +48,7 @@ def boost_rare_classes(scores: Array, labels: Array) -> Correction:
     """
     counts, tested = np.bincount(labels, minlength=scores.shape[1]), ~np.isnan(scores[:, 0])
     scores, labels = scores[tested], labels[tested]
-    scale, rarity = np.ones(len(counts), np.float32), counts.max() / _RARE / counts.clip(1)
+    scale, rarity = np.ones(len(counts), np.float32), rarities(counts)
     rare = (counts > 0) & (rarity > 1)
     own, right = scores[np.arange(len(labels)), labels], scores.argmax(axis=1) == labels
     if not (common := own[~rare[labels]]).size:

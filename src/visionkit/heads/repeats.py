@@ -4,7 +4,8 @@ import numpy as np
 from scipy.linalg import inv
 
 from visionkit.base.vectors import at_most
-from visionkit.heads.embedding import Features
+from visionkit.core.correction import rarities
+from visionkit.heads.embedding import Features, Floats
 from visionkit.heads.kernel import SEARCH_PICTURES, Head, Labels
 
 # Two pictures of a class show one scene if they are nearer than nine in ten pictures come to any other class.
@@ -22,14 +23,20 @@ def errors_without_neighbours(head: Head, features: Features, labels: Labels) ->
     inverse = inv(head.kernel.of(cosines.copy()) + head.kernel.ridge * np.eye(len(sample), dtype="f"))
     coefficients = inverse @ labels.targets
     scores, tested = np.zeros((2, *labels.targets.shape), "f"), np.zeros(len(sample), bool)
+    rare = rarities(np.bincount(labels.strata))[labels.strata] > 1
     for at in np.flatnonzero(same_group.sum(axis=1) <= _MOST_NEIGHBOURS):
         group, others = np.flatnonzero(same_group[at]), np.flatnonzero(near[at] & ~same_group[at])
         scene = np.concatenate([group, others[np.argsort(-cosines[at, others])[:_MOST_NEIGHBOURS]]])
-        tested[at] = same_class[at].sum() > same_class[at, scene].sum()
+        # A rare class that loses most of its pictures is missed whatever its scenes.
+        tested[at] = same_class[at, scene].sum() < same_class[at].sum() / (2 if rare[at] else 1)
         for kind, out in enumerate((group, scene)):  # As in `solve_exactly`, one inverse stands for every refit.
             misses = np.linalg.solve(inverse[np.ix_(out, out)], coefficients[out])
             scores[kind, at] = labels.targets[at] - misses[np.searchsorted(group, at)]
-    correction = labels.task.fit_correction(np.where(tested[:, None], scores[0], np.nan), labels.values)
-    right = (labels.task.correct(correction.of(each[tested]), labels.values[tested]) for each in scores)
-    alone, without = (int((~each).sum()) for each in right)
-    return alone, without, int(tested.sum())
+    scores[:, ~tested] = np.nan
+
+    def errors(held_out: Floats) -> int:
+        """Each is corrected by itself, or a raised rare class would win every picture that lost its neighbours."""
+        logits = labels.task.fit_correction(held_out, labels.values).of(held_out[tested])
+        return int((~labels.task.correct(logits, labels.values[tested])).sum())
+
+    return errors(scores[0]), errors(scores[1]), int(tested.sum())
