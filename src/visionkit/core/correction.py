@@ -53,15 +53,15 @@ def boost_rare_classes(scores: Array, labels: Array) -> Correction:
     own, right = scores[np.arange(len(labels)), labels], scores.argmax(axis=1) == labels
     if not (common := own[~rare[labels]]).size:
         return Correction(scale, np.zeros_like(scale))
-    top = scores.max(axis=1)
+    second, top = np.partition(scores, -2, axis=1)[:, -2:].T
     for index in np.flatnonzero(rare):
         members = labels == index
         # One more picture is imagined that scores 0, since the few at hand may happen to look alike.
         usual = max(own[members].sum() / (members.sum() + 1), 1e-3)
         boosts = np.geomspace(1, np.clip(2 * common.mean() / usual - 1, 1, rarity[index]), _BOOSTS_TRIED)
-        wins = boosts[:, None] * scores[:, index] > top
-        lost, found = wins[:, right & ~members].sum(axis=1), wins[:, members & ~right].sum(axis=1)
-        scale[index] = boosts[lost <= np.maximum(found, _PRICE * len(labels) / rare.sum())].max()
+        wins = boosts[:, None] * scores[:, index] > np.where(scores[:, index] == top, second, top)
+        lost, found = (wins != members)[:, right].sum(axis=1), wins[:, members & ~right].sum(axis=1)
+        scale[index] = boosts[lost <= np.maximum(found, _PRICE * len(labels) / rare.sum())].max(initial=1)
     return Correction(scale, np.zeros_like(scale))
 
 
