@@ -37,6 +37,8 @@ RECIPES = {
 }
 # Its training split shows a few displays many times, and its test split other displays.
 REPEATS_SCENES = "fruit"
+# Their test splits hold a copy or two of training pictures.
+HAVE_COPIES = ("trash", "aerial")
 BATCH = 50
 MOST_LEFT_OUT = 8
 
@@ -158,7 +160,8 @@ def trials(case: Case) -> Iterator[tuple[str, set[str], dict[str, bool]]]:
     """What was tried, the cautions that it got, and for each kind that it tests whether that one is due."""
     (model, scored, answers), train, test = trained(case), case.split(0), case.split(1)
     repeats, sound = case.name == REPEATS_SCENES, dict.fromkeys(get_args(Kind), False)
-    yield "whole", kinds(model.validation, scored), sound | {"repeated-scenes": repeats, "shift": repeats}
+    faults = {"repeated-scenes": repeats, "shift": repeats, "overlap": case.name in HAVE_COPIES}
+    yield "whole", kinds(model.validation, scored), sound | faults
 
     order = np.random.default_rng(0).permutation(len(answers))
     for rows in order[: len(order) // BATCH * BATCH].reshape(-1, BATCH):
