@@ -37,8 +37,8 @@ RECIPES = {
 }
 # Its training split shows a few displays many times, and its test split other displays.
 REPEATS_SCENES = "fruit"
-# Their test splits hold a copy or two of training pictures.
-HAVE_COPIES = ("trash", "aerial")
+# Their test splits hold a few copies of training pictures.
+HAVE_COPIES = ("trash", "aerial", "gala")
 BATCH = 50
 MOST_LEFT_OUT = 8
 
