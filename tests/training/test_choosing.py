@@ -207,3 +207,14 @@ def test_a_callback_sees_each_head_and_changes_nothing():
     assert drawn.same_weights(watched, vk.Trainer().fit(data))
     assert [number for number, _ in seen] == [1, 2]
     assert seen[0][1] < seen[1][1] == watched.validation.accuracy
+
+
+def test_a_long_picture_keeps_its_shape_and_enough_rows_of_patches(policy, monkeypatch, capsys):
+    policy(size=64, strong_size=48, least_strong_size=40, thumbnail_size=8)
+    monkeypatch.setattr(auto, "SIGLIP", replace(seeing("strong", 1), stride=8))
+    data = pictures(40, red=1, green=5)
+    model = vk.Trainer().fit(
+        vk.open_dataset([each.picture.resize((80, 40)) for each in data.samples], labels=data.labels)
+    )
+    assert model.card.input_shape == (3, 48, 96)
+    assert "adding strong at 40×80 px" in capsys.readouterr().err
