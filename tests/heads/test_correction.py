@@ -64,7 +64,7 @@ def test_each_tag_gets_its_own_calibration():
 
 
 def test_a_tag_that_was_never_tested_keeps_its_scores():
-    correction = calibrate_tags(np.array([[np.nan], [0.1], [0.0]]), np.array([[1], [0], [0]]))
+    correction = calibrate_tags(np.array([[np.nan], *[[0.1]] * 60]), np.array([[1], *[[0]] * 60]))
     assert (correction.scale.item(), correction.bias.item()) == (1, -0.5)
 
 

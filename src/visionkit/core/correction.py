@@ -23,6 +23,8 @@ _BOOSTS_TRIED = 32
 _SLOPE, _INTERCEPT = 10.0, -5.0
 _SLOPE_SPREAD, _INTERCEPT_SPREAD = 20.0, 5.0
 _NEWTON_STEPS = 12
+# On fewer pictures, a fit for each tag adds more noise than it removes.
+_FEWEST_TO_CALIBRATE = 50
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,6 @@ def calibrate_tags(scores: Array, labels: Array) -> Correction:
         step = (slope_pull * of_intercept - intercept_pull * of_both) / (of_slope * of_intercept - of_both**2)
         step = np.maximum(step, 1 - slope)  # A higher score must never make a tag less likely.
         slope, intercept = slope + step, intercept + (intercept_pull - of_both * step) / of_intercept
-    known = np.minimum(having, lacking) > 1
+    known = (np.minimum(having, lacking) > 1) & (len(scores) >= _FEWEST_TO_CALIBRATE)
     scale, bias = (np.where(known, *each) / _SLOPE for each in ((slope, _SLOPE), (intercept, _INTERCEPT)))
     return Correction(scale.astype(np.float32), bias.astype(np.float32))
