@@ -85,6 +85,13 @@ def test_unlike_pictures_are_unfamiliar_and_like_ones_mostly_not():
     assert sum(each.unfamiliar for each in unlike) >= 36
 
 
+def test_black_white_and_noise_frames_are_unfamiliar(frozen_model):
+    frames = [np.full((60, 80, 3), shade, np.uint8) for shade in (0, 255)]
+    frames.append(np.random.default_rng(7).integers(0, 256, (224, 224, 3), np.uint8))
+    assert frozen_model.familiarity.blanks is not None
+    assert all(each.unfamiliar for each in frozen_model.predict(frames))
+
+
 def object_or_none(label, rng):
     return drawn.ground(rng, (72, 56)) if label == "none" else drawn.blob(label, rng)
 

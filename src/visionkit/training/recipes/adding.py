@@ -18,6 +18,7 @@ from visionkit.data.cache import CachedStep, cached_rows
 from visionkit.data.reading import DecodedImages
 from visionkit.errors import ModelError, SettingsError
 from visionkit.heads.adding import Added, with_pictures
+from visionkit.heads.blank_frames import blank_frames
 from visionkit.heads.embedding import Floats
 from visionkit.heads.saved import VECTORS, read_heads, training_weights, with_heads, with_vectors
 from visionkit.runtime.onnx_model import OnnxModel
@@ -60,16 +61,19 @@ class AddingRecipe:
         counts = added.labels.targets[: -len(train)].sum(axis=0)
         context.earlier_counts = dict(zip(context.classes, map(int, counts), strict=True))
         bias, temperature = calibrated(context, added.held_out, added.labels)
-        model = self._classifier(context, added, bias, temperature)
+        repeats = not val and repeats_scenes(context, added.head, added.features, added.labels[added.rows])
+        model = self._classifier(context, added, bias, temperature, repeats)
         if val:
             [logits] = _outputs(context, model.network, val, ["logits"])
             result = context.result(model, train, val, logits, "These pictures took no part in the fit.")
         else:
-            result = _left_out_in_turn(context, model, train, added, bias)
+            result = _left_out_in_turn(context, model, train, added, bias, repeats)
         tell_callbacks(context, result, 1, time.monotonic() - started)
         return result
 
-    def _classifier(self, context: FitContext, added: Added, bias: Floats, temperature: float) -> Classifier:
+    def _classifier(
+        self, context: FitContext, added: Added, bias: Floats, temperature: float, repeats: bool
+    ) -> Classifier:
         card = replace(
             self.earlier.card,
             classes=context.classes,
@@ -80,17 +84,19 @@ class AddingRecipe:
             recipe=re.sub(r"[\d,]+ pictures$", f"{len(added.held_out):,} pictures", self.earlier.card.recipe),
         )
         head, rows = added.head, added.rows
+        held_out, by_cluster = added.held_out[rows] + bias, added.cluster_held_out[rows] + bias if repeats else None
+        blanks = self.earlier.runtime(blank_frames(card.preset or Preset()))["features"]
         return Classifier(
             card=card,
             network=with_heads(self.earlier.network, head, added.cascade, bias),
-            familiarity=familiarity_of(head, added.features, added.labels[rows], added.held_out[rows] + bias),
+            familiarity=familiarity_of(head, added.features, added.labels[rows], held_out, by_cluster, blanks),
             training_weights=training_weights(added.labels, head, added.cascade, rows),
             loader=context.train.loader,
         )
 
 
 def _left_out_in_turn(
-    context: FitContext, model: Classifier, train: DecodedImages, added: Added, bias: Floats
+    context: FitContext, model: Classifier, train: DecodedImages, added: Added, bias: Floats, repeats: bool
 ) -> FitResult:
     """An old picture whose copies are not known is not scored, since they could flatter it."""
     labels = added.labels
@@ -100,7 +106,6 @@ def _left_out_in_turn(
     )
     new, old = tested[tested >= first_new], tested[tested < first_new]
     how = f"{LEFT_OUT_IN_TURN} They cover {len(old):,} of the earlier model's {counted(first_new, 'picture')}."
-    repeats = repeats_scenes(context, added.head, added.features, labels[added.rows])
     cautions = [scenes_caution(context, added.cluster_held_out, labels)] if repeats else []
     logits = added.held_out[np.r_[new, old]] + bias
     return context.result(model, train, train.subset(new - first_new), logits, how, cautions, labels.values[old])

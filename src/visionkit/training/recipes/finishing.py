@@ -45,10 +45,15 @@ def calibrated(context: FitContext, held_out: Floats, labels: Labels) -> tuple[F
     return bias, task.fit_temperature(scores + bias, values)
 
 
-def familiarity_of(head: Head, features: Features, labels: Labels, held_out: Floats) -> Familiarity | None:
+def familiarity_of(
+    head: Head, features: Features, labels: Labels, held_out: Floats, by_cluster: Floats | None, blanks: Floats
+) -> Familiarity | None:
+    """`by_cluster` is given only where scenes repeat."""
     sample = sample_for_familiarity(labels.strata, MOST_FITTED)
     vectors = head.embedding.of(features, sample)
-    return familiarity_from_folds(vectors, labels.strata[sample], labels.groups[sample], held_out[sample])
+    new_scenes = None if by_cluster is None or labels.task.multi_label else by_cluster[sample]
+    strata, groups = labels.strata[sample], labels.groups[sample]
+    return familiarity_from_folds(vectors, strata, groups, held_out[sample], new_scenes, blanks)
 
 
 def repeats_scenes(context: FitContext, head: Head, features: Features, labels: Labels) -> bool:

@@ -16,6 +16,7 @@ from visionkit.classifier.model import Classifier
 from visionkit.core.backbone import Backbone
 from visionkit.data.reading import DecodedImages
 from visionkit.errors import SettingsError
+from visionkit.heads.blank_frames import blank_frames
 from visionkit.heads.cascade import Cascade, cascade_of
 from visionkit.heads.clusters import scene_clusters
 from visionkit.heads.embedding import Features, Floats, Indexable, Selection
@@ -167,10 +168,14 @@ class FrozenFit:
             temperature=temperature,
             recipe=f"{recipe}, with a kernel head solved on {len(self.train):,} pictures",
         )
+        frames = blank_frames(self.stored)
+        of_frames = [each.run(frames) if at in always else {} for at, each in enumerate(solved.extractors)]
+        blanks = head.embedding.of(of_frames, range(len(frames)))
+        by_cluster = solved.cluster_held_out + bias if not self.val and self.repeats_scenes else None
         return Classifier(
             card=card,
             network=classifier_graph(solved.extractors, head, cascade, bias, self._context.task),
-            familiarity=familiarity_of(head, solved.features, self.labels, solved.held_out + bias),
+            familiarity=familiarity_of(head, solved.features, self.labels, solved.held_out + bias, by_cluster, blanks),
             training_weights=training_weights(self.labels, head, cascade),
             loader=dataset.loader,
         )
