@@ -38,6 +38,8 @@ def write_model_report(
     """`scored` holds the evaluation's pictures, in its order."""
     mistakes, started = [], time.monotonic()
     for wrong in evaluation.worst_errors(_MISTAKES) if evaluation and evaluation.measured else []:
+        if wrong.index >= len(scored):  # A picture that only an earlier model had.
+            continue
         picture = next(inputs_of(scored.subset([wrong.index])))
         answer = {name: getattr(wrong, name) for name in ("name", "truth", "predicted", "probability")}
         try:

@@ -27,6 +27,8 @@ _KERNELS = (Kernel(1, 0.03), Kernel(0.25, 0.01), Kernel(2, 0.2), Kernel(1, 1))
 _WEIGHTS = (0, 1, 4)
 # A change must lower the held-out loss by this share, so that luck doesn't choose.
 _CLEAR_GAIN = 0.015
+# On few scenes, the best of twenty tries gains about this much in total loss even if the labels are random.
+_LUCKY_NATS = 2
 # On varied pictures, holding out clusters about quadruples the loss, so the two then count alike. Where scenes
 # repeat, the plain loss is near 0 for every model, and the clusters decide.
 _CLUSTER_WEIGHT = 0.25
@@ -105,14 +107,21 @@ class Head:
 
 
 def fit_head(
-    features: Features, labels: Labels, *, views: Sequence[View] = (), seed: int = 0, test_all: bool = False
+    features: Features,
+    labels: Labels,
+    *,
+    views: Sequence[View] = (),
+    weak: int = 0,
+    seed: int = 0,
+    test_all: bool = False,
 ) -> Head:
     """Choose the views and the kernel on a sample, then solve on all the pictures.
 
-    A large set gets held-out scores for a fifth of its pictures, unless `test_all`.
+    A large set gets held-out scores for a fifth of its pictures, unless `test_all`. The first `weak` backbones
+    start with less weight, so that they don't dilute the others in a set that is too small to show it.
     """
     sample = at_most(SEARCH_PICTURES, len(labels.values), seed)
-    embedding, kernel, of_sample = _search(features, views or views_of(features, sample), sample, labels[sample])
+    embedding, kernel, of_sample = _search(features, views or views_of(features, sample), sample, labels[sample], weak)
     head = solve_head(embedding, kernel, features, labels, seed=seed, test_all=test_all)
     if len(labels.values) > MOST_SOLVED_EXACTLY:
         head.cluster_held_out[sample] = of_sample
@@ -168,15 +177,16 @@ def _solve(kernel: Kernel, cosines: Floats, targets: Floats, labels: Labels) -> 
 
 
 def _search(
-    features: Features, views: Sequence[View], sample: Indices, labels: Labels
+    features: Features, views: Sequence[View], sample: Indices, labels: Labels, weak: int
 ) -> tuple[Embedding, Kernel, Floats]:
     """Try other kernels, then other weights for each backbone and each view, keeping each clear gain.
 
     A choice is judged both on pictures like those fitted, and on clusters that were held out whole.
     """
     cosines = np.stack([(vectors := view.of(features, sample)) @ vectors.T for view in views])
-    weights, kernel = np.array([view.name != "layout" for view in views], np.float32), _KERNELS[0]
-    best, by_cluster = np.inf, labels.targets
+    weights = np.array([(view.name != "layout") / (4 if view.backbone < weak else 1) for view in views], np.float32)
+    best, kernel, by_cluster = np.inf, _KERNELS[0], labels.targets
+    luck = _LUCKY_NATS / len(np.unique(labels.groups))
 
     def attempt(other_weights: Floats, other_kernel: Kernel) -> None:
         nonlocal best, weights, kernel, by_cluster
@@ -184,7 +194,7 @@ def _search(
             mixed = np.einsum("v,vij->ij", other_weights / other_weights.sum(), cosines)
             held_out = _solve(other_kernel, mixed, labels.targets, labels)[1]
             held_out = list(map(labels.task.fit_correction(held_out[0], labels.values).of, held_out))
-            if (loss := labels.loss(*held_out)) < best * (1 - _CLEAR_GAIN):
+            if (loss := labels.loss(*held_out)) < min(best * (1 - _CLEAR_GAIN), best - luck):
                 best, weights, kernel, by_cluster = loss, other_weights, other_kernel, held_out[1]
 
     for other in _KERNELS:

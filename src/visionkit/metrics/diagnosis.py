@@ -82,7 +82,8 @@ def _guesses(evaluation: Evaluation) -> bool:
     if not skills:
         return False
     # On few pictures nothing is beyond luck, and `too-few` says so.
-    luck = 2 * np.sqrt(np.mean(variances) / max(1, len(skills) - 1)) * (evaluation.count >= _FEWEST_SCORED)
+    variance = np.mean(variances) / max(1, len(skills) - 1) / evaluation.independent_share
+    luck = 2 * np.sqrt(variance) * (evaluation.count >= _FEWEST_SCORED)
     return bool(np.mean(skills) < max(_LEAST_SKILL, luck))
 
 

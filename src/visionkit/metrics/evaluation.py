@@ -38,6 +38,7 @@ class Evaluation:
         cautions: Reasons to doubt the score; empty where all is well. They are shown wherever the score is.
         note: How the pictures were used, and what the score covers.
         measured: False where there were so few pictures that the figures mean nothing. They are then not shown.
+        independent_share: Below 1 where pictures come in bursts or groups, which each tell little more than one does.
         task: Whether a picture has one class or several tags.
         thresholds: By name, the probability from which a class is the answer.
     """
@@ -50,6 +51,7 @@ class Evaluation:
     cautions: Sequence[Caution] = ()
     note: str = ""
     measured: bool = True
+    independent_share: float = 1.0
     task: Task = SINGLE_LABEL
     thresholds: Mapping[str, float] = field(default_factory=dict)
 
@@ -62,7 +64,7 @@ class Evaluation:
                 f"{self.count} labels and {len(self.classes)} classes don't fit {len(self.names)} names and "
                 f"probabilities of shape {self.probabilities.shape}. Give one name and one row per label."
             )
-        if self.truth.min() < 0 or self.truth.max() >= len(self.classes):
+        if self.truth.min() < 0 or self.truth.max() >= max(2, len(self.classes)):
             raise SettingsError(f"truth must hold class indices from 0 to {len(self.classes) - 1}.")
         if not np.isfinite(self.probabilities).all():
             raise ModelError("The model gave probabilities that are not numbers. Train it again.")
@@ -105,7 +107,7 @@ class Evaluation:
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% confidence interval of the accuracy."""
-        return wilson(self.accuracy, self.count)
+        return wilson(self.accuracy, max(1, round(self.count * self.independent_share)))
 
     @property
     def score(self) -> float:

@@ -24,6 +24,7 @@ def to_arrays(evaluation: Evaluation) -> dict[str, NDArray[Any]]:
     remarks = {
         "note": note.lstrip(),
         "measured": evaluation.measured,
+        "independent_share": evaluation.independent_share,
         "cautions": [asdict(caution) for caution in evaluation.cautions],
     }
     return {
@@ -45,6 +46,7 @@ def from_arrays(
         cautions=[Caution(**caution) for caution in remarks["cautions"]],
         note=remarks["note"],
         measured=remarks["measured"],
+        independent_share=remarks["independent_share"],
         task=task,
         thresholds=thresholds,
     )

@@ -24,7 +24,6 @@ from visionkit.core.cautions import Caution
 from visionkit.core.samples import Problem
 from visionkit.core.task import Task
 from visionkit.data.dataset import ImageDataset
-from visionkit.data.duplicates import copy_groups
 from visionkit.data.reading import DecodedImages, read_pictures, usual_size
 from visionkit.data.splits import split_indices
 from visionkit.errors import DataError, SettingsError
@@ -205,6 +204,7 @@ class FitContext:
                 left_out=[(each.name, each.reason) for each in self.val.problems] if self.val else [],
                 cautions=[*cautions, *self._overlap_cautions()],
                 note=f"{how} {_WHAT_IT_COVERS}",
+                independent_share=_independent_share(held.groups),
                 task=self.task,
                 thresholds=card.thresholds,
             )
@@ -219,8 +219,8 @@ class FitContext:
 
     def _overlap_cautions(self) -> list[Caution]:
         message = (
-            f"The validation pictures are not all new: {self.overlap:,} of them have a copy among the training "
-            "pictures, so their score is too high. `visionkit check` lists them."
+            f"The validation pictures are not all new: {self.overlap:,} of them have a copy or another shot "
+            "among the training pictures, so their score is too high. `visionkit check` lists them."
         )
         return [Caution("overlap", message)] if self.overlap else []
 
@@ -265,15 +265,18 @@ class FitContext:
         if problems:
             say(f"Left out {counted(len(problems), 'picture')}:\n  " + some_of(problems, 5, "\n  "))
         if val is not None:
-            copies = copy_groups(
-                np.concatenate([train.fingerprints, val.fingerprints]), np.vstack([train.sizes, val.sizes])
-            )
-            self.overlap = int(np.isin(copies[len(train) :], copies[: len(train)]).sum())
+            self.overlap = int(val.overlap(train).sum())
         if self.overlap:
             say(
-                f"Overlap: {self.overlap:,} of the validation pictures have a copy among the training pictures, "
-                "so their score will be too high. `visionkit check` lists them."
+                f"Overlap: {self.overlap:,} of the validation pictures have a copy or another shot among the training "
+                "pictures, so their score will be too high. `visionkit check` lists them."
             )
+
+
+def _independent_share(groups: NDArray[Any]) -> float:
+    """Kish's effective sample size, as a share. A large group's pictures differ, so it counts for at least a fifth."""
+    sizes = np.unique(groups, return_counts=True)[1]
+    return max(float(sizes.sum() / np.square(sizes).sum()), 0.2) if len(groups) else 1.0
 
 
 class Recipe(Protocol):

@@ -18,7 +18,6 @@ from visionkit.classifier.folder import CARD_FILE, REPORT_FILE
 from visionkit.classifier.model import Classifier, open_folder
 from visionkit.classifier.reporting import NO_THRESHOLD, write_model_report
 from visionkit.classifier.scoring import as_dataset, labels_among
-from visionkit.core.samples import Sample
 from visionkit.data.dataset import ImageDataset
 from visionkit.data.reading import read_pictures
 from visionkit.data.splits import fold_indices
@@ -238,15 +237,6 @@ def _fit(context: FitContext) -> FitResult:
     return replace(result, model=model)
 
 
-def _scored_pictures(result: FitResult) -> ImageDataset[Any]:
-    """In the validation's order. An earlier model's pictures are not at hand, so the report passes them over."""
-    held, scored = result.held.dataset, result.model.validation
-    absent = (
-        [Sample(path=None, label=None, name=name, picture=b"") for name in scored.names[len(held) :]] if scored else []
-    )
-    return ImageDataset([*held.samples, *absent], held.classes, origin=held.origin) if absent else held
-
-
 def _fit_in_folder(context: FitContext, folder: Path) -> Classifier:
     processes = context.processes
     run = RunFolder(folder, context) if processes.is_rank_zero else None
@@ -267,7 +257,7 @@ def _fit_in_folder(context: FitContext, folder: Path) -> Classifier:
         run.save(model)
         saved, best = replace(model, folder=folder), context.settings.quality == "best"
         write_model_report(
-            folder / REPORT_FILE, saved, model.validation, _scored_pictures(result), context.train, tried_best=best
+            folder / REPORT_FILE, saved, model.validation, result.held.dataset, context.train, tried_best=best
         )
         run.finish()
     return result.model

@@ -108,7 +108,7 @@ class FrozenFit:
             {name: Selection(values, chosen) for name, values in each.items()} for each in first.features
         ]
         features += [each.features(pictures, self._context.processes) for each in added]
-        strong = self._head(features, self.labels[chosen], test_all=True)
+        strong = self._head(features, self.labels[chosen], test_all=True, weak=len(first.features))
         if np.isinf(threshold) and len(chosen) == len(self.train):
             return Solved(extractors, features, strong, strong.held_out, strong.cluster_held_out)
         cascade, (held_out, by_cluster) = cascade_of(first.head, strong, chosen, self.labels, threshold)
@@ -130,9 +130,11 @@ class FrozenFit:
         tell_callbacks(context, result, self._solved, self.seconds_to_solve)
         return result
 
-    def _head(self, features: Features, labels: Labels, test_all: bool) -> Head:
+    def _head(self, features: Features, labels: Labels, test_all: bool, weak: int = 0) -> Head:
         seed = self._context.settings.seed
-        return self._context.processes.on_rank_zero(lambda: fit_head(features, labels, seed=seed, test_all=test_all))
+        return self._context.processes.on_rank_zero(
+            lambda: fit_head(features, labels, weak=weak, seed=seed, test_all=test_all)
+        )
 
     def _scores(self, solved: Solved, pictures: DecodedImages) -> Floats:
         """What the model's graph computes, but from cached features."""

@@ -97,8 +97,7 @@ def _known(context: FitContext) -> ModelSpec:
     if card.provider is None:
         raise ModelError(
             f"visionkit can't build {card.architecture} by name to train on. If it is your own module, pass it as "
-            "model=, with the model's folder as weights=. If the automatic recipe made it, just fit again: "
-            "the work done on pictures that it has seen is cached."
+            "model=, with the model's folder as weights=."
         )
     return look_up(f"{card.provider}:{card.architecture}")
 
