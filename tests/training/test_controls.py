@@ -17,8 +17,8 @@ from visionkit import transforms as T
 from visionkit.errors import DivergedError
 from visionkit.models.split_frozen import cut_after_frozen
 from visionkit.plugins.registry import Registry
-from visionkit.training.balancing import epoch_order
 from visionkit.training.recipes.finetune import setup
+from visionkit.training.recipes.finetune.optimization import epoch_order
 
 SMALL = vk.Trainer(model="lenet5", preset=T.squash(16) + T.Preset(grey=False), batch_size=8, epochs=2)
 DATA, VAL = drawn.dataset(), drawn.dataset(seed=1, counts={"cat": 5, "dog": 5})

@@ -16,8 +16,8 @@ import visionkit as vk
 from visionkit.base.process_group import SINGLE_PROCESS
 from visionkit.core.task import MULTI_LABEL
 from visionkit.data.reading import read_pictures
-from visionkit.training.balancing import class_weights, epoch_order, target_counts
 from visionkit.training.recipes.finetune.linear_probe import fit_last_layer, light_is_harmless, mirror_is_harmless
+from visionkit.training.recipes.finetune.optimization import epoch_order
 from visionkit.training.recipes.finetune.split import Split
 
 DATA, VAL = tagged.dataset(), tagged.dataset(16, seed=1)
@@ -79,19 +79,19 @@ def test_a_tags_weight_is_what_balancing_does_to_its_odds(rows):
     def odds(labels):
         return labels[:, varies].sum(axis=0) / (1 - labels[:, varies]).sum(axis=0)
 
-    counts = target_counts("oversample", classes, labels)
+    counts = MULTI_LABEL.target_counts("oversample", classes, labels)
     order = epoch_order(MULTI_LABEL.strata(labels), counts, np.random.default_rng(0))
     assert set(order) == set(range(len(labels)))
-    assert class_weights(None, classes, labels) == pytest.approx(1)
+    assert MULTI_LABEL.class_weights(None, classes, labels) == pytest.approx(1)
     for balance in ("weights", "oversample"):
-        assert (class_weights(balance, classes, labels)[~varies] == 1).all()
-    assert class_weights("weights", classes, labels)[varies] * odds(labels) == pytest.approx(1)
+        assert (MULTI_LABEL.class_weights(balance, classes, labels)[~varies] == 1).all()
+    assert MULTI_LABEL.class_weights("weights", classes, labels)[varies] * odds(labels) == pytest.approx(1)
 
 
 def test_oversampling_repeats_the_pictures_of_a_rare_tag():
     labels = np.array([[1, 0]] * 18 + [[1, 1]] * 2 + [[0, 0]] * 5)
-    assert target_counts("oversample", ["common", "rare"], labels).tolist() == [18, 20, 5]
-    assert class_weights("oversample", ["common", "rare"], labels) == pytest.approx([38 / 20, 10])
+    assert MULTI_LABEL.target_counts("oversample", ["common", "rare"], labels).tolist() == [18, 20, 5]
+    assert MULTI_LABEL.class_weights("oversample", ["common", "rare"], labels) == pytest.approx([38 / 20, 10])
 
 
 def test_counts_are_refused():

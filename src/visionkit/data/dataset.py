@@ -177,12 +177,9 @@ class ImageDataset(Dataset[tuple[Item, Any]], Generic[Item]):
 
     def _encoded(self, samples: Sequence[Sample], missing: int) -> NDArray[np.int64]:
         """`missing` fills the row of a picture whose tags are not known."""
-        if not self.multi_label:
-            return np.array([self._index_of.get(each.label or "", -1) for each in samples], np.int64)
-        rows = np.zeros((len(samples), len(self.classes)), np.int64)
-        for row, sample in zip(rows, samples, strict=True):
-            row[:] = 0 if sample.labelled else missing
-            row[[self._index_of[tag] for tag in sample.labels]] = 1
+        rows = self.task.encode([[self._index_of[name] for name in each.labels] for each in samples], len(self.classes))
+        if missing:
+            rows[[not each.labelled for each in samples]] = missing
         return rows
 
     @property

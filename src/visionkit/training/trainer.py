@@ -26,7 +26,6 @@ from visionkit.metrics.diagnosis import diagnosed_training
 from visionkit.metrics.evaluation import Evaluation, class_index
 from visionkit.metrics.history import History
 from visionkit.models.catalogue import look_up
-from visionkit.training.balancing import target_counts
 from visionkit.training.context import FitContext, FitResult, Recipe
 from visionkit.training.devices import choose_device
 from visionkit.training.earlier import classes_after, decoded_like, is_frozen, require_learnable
@@ -65,13 +64,13 @@ class Trainer(Settings):
         momentum: For "sgd"; 0.9 unless given.
         weight_decay: Unless given, 0.05 for "adamw" and 0 for the others. A network that the default trains from
             scratch gets up to 1.2: the shorter the run, the more.
-        loss: "cross_entropy", "squared_error" (of the softmax against one-hot), or a function from logits and
-            class indices to the batch's mean loss.
+        loss: "cross_entropy", "squared_error" (of the probabilities), or a function from logits and class
+            indices, or for tags rows of 0 and 1, to the batch's mean loss.
         schedule: "cosine" (the default, with a warm-up), "constant", "plateau", or a `Plateau`.
         early_stopping: An `EarlyStopping`.
         plain: Train with the textbook loop: no label smoothing, no fitting of the last layer first, and no
             augmentation but the preset's. Your own module is always trained so.
-        balance: "weights", "oversample" (to the largest class), or a count for each class by name.
+        balance: "weights", "oversample" (to the largest class), or for single labels a count for each class.
         recall: By class, the share of its pictures to find. See `Classifier.with_threshold`.
         validation: The share or number of pictures to hold out, where there is no validation set. Unless given, a
             network holds out a tenth, from 30 to 3,000 pictures.
@@ -178,7 +177,8 @@ class Trainer(Settings):
         context = FitContext(settings, train, val, processes, started, earlier)
         for dataset in filter(None, (train, val)):
             labels_among(context.classes, dataset, context.task)
-        target_counts(self.balance, context.classes, np.arange(len(context.classes)))  # It refuses unknown names.
+        one_each = context.task.encode([[at] for at in range(len(context.classes))], len(context.classes))
+        context.task.target_counts(self.balance, context.classes, one_each)  # It refuses what can't be met.
         for label in self.recall or ():
             class_index(label, context.classes)
         return context

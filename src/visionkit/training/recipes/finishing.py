@@ -11,7 +11,6 @@ from visionkit.heads.familiarity import MOST_FITTED, Familiarity, familiarity_fr
 from visionkit.heads.kernel import Head, Labels
 from visionkit.heads.repeats import errors_without_neighbours
 from visionkit.metrics.history import Epoch
-from visionkit.training.balancing import class_weights, target_counts
 from visionkit.training.context import FitContext, FitResult
 
 LEFT_OUT_IN_TURN = (
@@ -27,15 +26,15 @@ def calibrated(context: FitContext, held_out: Floats, labels: Labels) -> tuple[F
     task, balance, tested = context.task, context.settings.balance, ~np.isnan(held_out[:, 0])
     scores, values, shift = held_out[tested], labels.values[tested], np.zeros(labels.classes)
     if balance:  # Moving each class's log-odds is what weighing its pictures would do.
-        shift += np.log(class_weights(balance, context.classes, labels.values))
+        shift += np.log(context.task.class_weights(balance, context.classes, labels.values))
     if not tested.any():
         return (_USUAL_TEMPERATURE * shift).astype("f"), _USUAL_TEMPERATURE
     temperature = task.fit_temperature(scores, values)
     if not balance:
         return shift.astype("f"), temperature
-    weights = target_counts(balance, context.classes, labels.values)[labels.strata[tested]] * labels.even_weights(
-        tested
-    )
+    weights = context.task.target_counts(balance, context.classes, labels.values)[
+        labels.strata[tested]
+    ] * labels.even_weights(tested)
 
     def loss(step: float) -> float:
         return float(weights @ task.losses(task.probabilities(scores / temperature + step * shift), values))

@@ -11,7 +11,6 @@ from torch import nn
 from visionkit.base.vectors import at_most
 from visionkit.core.task import Task
 from visionkit.data.reading import DecodedImages
-from visionkit.training.recipes.finetune.losses import cross_entropies, label_weights
 from visionkit.training.recipes.finetune.split import Split
 
 _MOST_PROBED = 5000
@@ -29,12 +28,12 @@ def fit_last_layer(task: Task, module: nn.Module, layer: nn.Linear, train: Split
     deviation += 0.1 * deviation.mean() + 1e-6
     features = (features - mean) / deviation
     matrix, bias = (torch.zeros(each.shape, requires_grad=True) for each in (layer.weight, layer.bias))
-    weighed = label_weights(torch.from_numpy(weights), labels)
+    weighed = task.label_weights(torch.from_numpy(weights), labels)
     solver = torch.optim.LBFGS([matrix, bias], max_iter=60, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
         solver.zero_grad()
-        losses = cross_entropies(task, F.linear(features, matrix, bias), labels)
+        losses = task.training_losses(F.linear(features, matrix, bias), labels)
         value = ((losses * weighed).sum() + _PENALTY * matrix.square().sum()) / len(labels)
         value.backward()
         return value

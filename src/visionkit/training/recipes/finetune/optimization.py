@@ -11,10 +11,8 @@ from torch import Tensor, nn
 
 from visionkit.errors import SettingsError
 from visionkit.metrics.history import History
-from visionkit.training.balancing import class_weights, epoch_order, target_counts
 from visionkit.training.context import FitContext
 from visionkit.training.recipes.finetune.batches import Indices
-from visionkit.training.recipes.finetune.losses import as_targets, cross_entropies, label_weights, squared_errors
 from visionkit.training.recipes.finetune.trainable import SMALL_NET, TrainableModel
 from visionkit.training.settings import USUAL_DECAY, USUAL_MOMENTUM, Settings
 
@@ -47,9 +45,9 @@ class Optimization:
         self._settings = settings = context.settings
         self._strata, self._task = context.task.strata(labels), context.task
         by_weight = settings.balance == "weights"
-        weights = class_weights("weights" if by_weight else None, context.classes, labels)
+        weights = context.task.class_weights("weights" if by_weight else None, context.classes, labels)
         self._weights = torch.from_numpy(weights).to(device)
-        self._counts = target_counts(None if by_weight else settings.balance, context.classes, labels)
+        self._counts = context.task.target_counts(None if by_weight else settings.balance, context.classes, labels)
         pictures = int(self._counts.sum())
         size = settings.batch_size or max(2 * context.processes.size, _batch_size(pictures, planned_for))
         if context.processes.size > 1 and min(size, pictures) < 2 * context.processes.size:
@@ -76,13 +74,13 @@ class Optimization:
     def loss(self, logits: Tensor, labels: Tensor, *, training: bool) -> Tensor:
         chosen = self._settings.loss
         if callable(chosen):
-            return chosen(logits, as_targets(labels))
+            return chosen(logits, self._task.torch_targets(labels))
         if chosen == "squared_error":
-            losses = squared_errors(logits, labels)
+            losses = self._task.squared_errors(logits, labels)
         else:
             smoothing = _SMOOTHING if training and not is_plain(self._settings) else 0.0
-            losses = cross_entropies(self._task, logits, labels, smoothing)
-        return (losses * label_weights(self._weights, labels)).mean() if training else losses.mean()
+            losses = self._task.training_losses(logits, labels, smoothing)
+        return (losses * self._task.label_weights(self._weights, labels)).mean() if training else losses.mean()
 
     def set_rate(self, progress: float, history: History) -> float:
         """Set the rate for a step that is `progress` (0 to 1) of the way through, and return it."""
@@ -118,6 +116,12 @@ class Optimization:
         if decay is None:
             decay = min(_MOST_DECAY, _FORGETTING / (rate * self.steps)) if ours_from_scratch else USUAL_DECAY
         return torch.optim.AdamW(trainable, rate, weight_decay=decay, fused=True)
+
+
+def epoch_order(strata: NDArray[Any], counts: NDArray[Any], rng: np.random.Generator) -> NDArray[np.intp]:
+    """An epoch's pictures, shuffled, with `counts` of each stratum. None repeats before all have come."""
+    drawn = [np.resize(rng.permutation(np.flatnonzero(strata == each)), count) for each, count in enumerate(counts)]
+    return rng.permutation(np.concatenate(drawn))
 
 
 def _batch_size(pictures: int, device: str) -> int:

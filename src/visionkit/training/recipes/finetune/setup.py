@@ -8,7 +8,6 @@ from torch import nn
 from visionkit import transforms
 from visionkit.data.reading import DecodedImages, read_pictures
 from visionkit.models.split_frozen import cut_after_frozen
-from visionkit.training.balancing import class_weights
 from visionkit.training.context import FitContext
 from visionkit.training.recipes.finetune.batches import FrozenFront, OwnTransformBatches, PixelBatches, always_mirrored
 from visionkit.training.recipes.finetune.linear_probe import fit_last_layer, light_is_harmless, mirror_is_harmless
@@ -91,5 +90,5 @@ def _probe(context: FitContext, trainable: TrainableModel, trained: nn.Module, t
     layers = [layer for layer in trainable.module.modules() if isinstance(layer, nn.Linear)]
     if not (trainable.new_last_layer and not is_plain(context.settings) and layers):
         return False
-    weights = class_weights(context.settings.balance, context.classes, train.labels)
+    weights = context.task.class_weights(context.settings.balance, context.classes, train.labels)
     return fit_last_layer(context.task, trained, layers[-1], train, weights)
