@@ -46,7 +46,9 @@ def test_the_whole_job_with_tags(hub, tmp_path, monkeypatch):
         tags = [[], ["cat"], ["dog"], ["cat", "dog"]][number % 4]
         picture = drawn.ground(rng, (72, 56))
         for tag in tags:
-            picture.paste(drawn.COLOURS[tag], (0, 8, 32, 48) if tag == "cat" else (40, 8, 72, 48))
+            # In varied places, or the pictures with both tags would be shots of one scene.
+            left, top = int(rng.integers(0, 14)) + 36 * (tag == "dog"), int(rng.integers(0, 26))
+            picture.paste(drawn.COLOURS[tag], (left, top, left + 22, top + 30))
         picture.save(f"{number}.png")
         rows.append(f"{number}.png,{';'.join(tags)}")
     Path("tags.csv").write_text("\n".join(rows))

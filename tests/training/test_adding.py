@@ -38,7 +38,7 @@ def logits(model, data):
 @pytest.mark.parametrize("labels", ["ab" * 60, "c" * 60, "abc" * 40], ids=["pictures", "class", "both"])
 def test_adding_is_as_good_as_training_anew_and_scores_old_and_new_pictures(labels, tmp_path):
     old, new = patterned("ab" * 40, clarity=1.1), patterned(labels, seed=1, clarity=1.1)
-    test = patterned(sorted({"a", "b", *labels}) * 100, seed=2, clarity=1.1)
+    test = patterned(sorted({"a", "b", *labels}) * 300, seed=2, clarity=1.1)
     model = vk.Trainer(model=vk.load(FAST.fit(old).save(tmp_path))).fit(new)
     accuracy = model.evaluate(test).accuracy
     assert accuracy >= FAST.fit(both(old, new)).evaluate(test).accuracy - 0.01

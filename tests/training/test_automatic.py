@@ -55,6 +55,7 @@ def test_a_pretrained_network_mirrors_only_where_the_label_stays(draw, classes, 
 def test_it_says_what_it_chose_and_the_same_seed_gives_the_same_model(photos, capsys):
     first = FAST.fit(photos)
     assert capsys.readouterr().err.count("\n") == 1
+    assert not first.validation.cautions
     assert "mobilenet at 160 px" in first.card.recipe
     assert drawn.same_weights(first, FAST.fit(photos))
 
@@ -119,7 +120,7 @@ def test_only_new_pictures_are_computed_and_an_edited_label_is_seen(photos, tmp_
     batches, run = [], OnnxRuntime.__call__
     monkeypatch.setattr(OnnxRuntime, "__call__", lambda self, batch: batches.append(len(batch)) or run(self, batch))
     assert FAST.fit(folder).classes == ["dog", "eel", "kitten"]
-    assert batches == [1, 2]  # One picture to learn the shapes, then the new ones.
+    assert batches == [1, 2, 8]  # One picture to learn the shapes, the new ones, and the blank frames.
 
 
 def test_a_large_set_is_solved_on_landmarks(photos, monkeypatch):

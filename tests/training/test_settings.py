@@ -14,7 +14,7 @@ import visionkit as vk
 from visionkit import transforms as T
 from visionkit.cli.train import command
 from visionkit.core.backbone import Backbone
-from visionkit.core.task import SingleLabel
+from visionkit.core.task.single_label import SingleLabel
 from visionkit.training.recipes.finetune.loop import Loop
 from visionkit.training.settings import differences
 

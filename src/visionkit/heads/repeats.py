@@ -26,7 +26,9 @@ def errors_without_neighbours(head: Head, features: Features, labels: Labels) ->
     rare = rarities(np.bincount(labels.strata))[labels.strata] > 1
     for at in np.flatnonzero(same_group.sum(axis=1) <= _MOST_NEIGHBOURS):
         group, others = np.flatnonzero(same_group[at]), np.flatnonzero(near[at] & ~same_group[at])
-        scene = np.concatenate([group, others[np.argsort(-cosines[at, others])[:_MOST_NEIGHBOURS]]])
+        # In an easy set a whole class looks alike, and half of it must stay to be learnt from.
+        most = min(_MOST_NEIGHBOURS, same_class[at].sum() // 2)
+        scene = np.concatenate([group, others[np.argsort(-cosines[at, others])[:most]]])
         # A rare class that loses most of its pictures is missed whatever its scenes.
         tested[at] = same_class[at, scene].sum() < same_class[at].sum() / (2 if rare[at] else 1)
         for kind, out in enumerate((group, scene)):  # As in `solve_exactly`, one inverse stands for every refit.

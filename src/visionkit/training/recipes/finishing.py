@@ -56,6 +56,13 @@ def familiarity_of(
 
 
 def repeats_scenes(context: FitContext, head: Head, features: Features, labels: Labels) -> bool:
+    """Both tests must agree: the errors multiply without look-alikes, and they grow without whole clusters."""
+    tested = ~np.isnan(head.held_out[:, 0] + head.cluster_held_out[:, 0])
+    plain, by_cluster = (
+        labels.task.correct(x[tested], labels.values[tested]).sum() for x in (head.held_out, head.cluster_held_out)
+    )
+    if tested.any() and plain - by_cluster < POLICY.repeats_gap * tested.sum():
+        return False
     alone, without, count = context.processes.on_rank_zero(lambda: errors_without_neighbours(head, features, labels))
     return without >= POLICY.repeats_factor * (alone + 1) and without - alone >= POLICY.repeats_gap * count
 
