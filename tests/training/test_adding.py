@@ -37,11 +37,13 @@ def logits(model, data):
 
 @pytest.mark.parametrize("labels", ["ab" * 60, "c" * 60, "abc" * 40], ids=["pictures", "class", "both"])
 def test_adding_is_as_good_as_training_anew_and_scores_old_and_new_pictures(labels, tmp_path):
-    old, new = patterned("ab" * 40, clarity=1.1), patterned(labels, seed=1, clarity=1.1)
-    test = patterned(sorted({"a", "b", *labels}) * 300, seed=2, clarity=1.1)
-    model = vk.Trainer(model=vk.load(FAST.fit(old).save(tmp_path))).fit(new)
-    accuracy = model.evaluate(test).accuracy
-    assert accuracy >= FAST.fit(both(old, new)).evaluate(test).accuracy - 0.01
+    test, losses = patterned(sorted({"a", "b", *labels}) * 100, seed=9, clarity=1.1), []
+    for seed in (0, 2, 4):  # On so few features, one draw can differ by over a point either way.
+        old, new = patterned("ab" * 40, seed=seed, clarity=1.1), patterned(labels, seed=seed + 1, clarity=1.1)
+        model = vk.Trainer(model=vk.load(FAST.fit(old).save(tmp_path / str(seed)))).fit(new)
+        accuracy = model.evaluate(test).accuracy
+        losses.append(FAST.fit(both(old, new)).evaluate(test).accuracy - accuracy)
+    assert np.mean(losses) <= 0.01
     assert model.validation.count == len(model.seen["fitted"]) == len(old) + len(new)
     assert model.validation.accuracy == pytest.approx(accuracy, abs=0.05)
     assert f"solved on {len(old) + len(new)} pictures" in model.card.recipe

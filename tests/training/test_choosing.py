@@ -89,9 +89,10 @@ def test_a_cascade_shows_the_strong_backbone_only_hard_pictures_and_answers_as_i
     model.export(tmp_path / "model.onnx", check_on=val)
 
 
-def test_repeated_scenes_are_named_with_a_lower_figure_and_do_not_hide_the_better_backbone():
+def test_repeated_scenes_are_named_with_a_lower_figure_and_do_not_hide_the_better_backbone(policy):
+    policy(strong_size=24, thumbnail_size=8)
     model = vk.Trainer().fit(pictures(40, red=0.5, green=6, shots=6))
-    assert "strong" in model.card.recipe
+    assert "strong at 32 px" in model.card.recipe
     assert "unsure" not in model.card.recipe
     cautions = vk.Trainer(quality="fast").fit(pictures(40, red=0.5, green=6, shots=6)).validation.cautions
     assert "repeated-scenes" in [each.kind for each in cautions]

@@ -18,7 +18,8 @@ class Policy:
     enlarged_size: int = 112
     """MobileNet needs this much to see anything, and enlarging a tiny picture further adds nothing."""
     strong_size: int = 192
-    """SigLIP's. Of the ways to save a quarter of its work, a smaller picture lost least on held-out clusters."""
+    """SigLIP's. Of the ways to save a quarter of its work, a smaller picture lost least on held-out clusters.
+    It still added a seventh to their loss, so where scenes repeat, and new ones are the risk, SigLIP gets `size`."""
     least_strong_size: int = 144
     """Below this, SigLIP's lead over MobileNet fades. Thumbnails have no more detail to give it."""
     thumbnail_size: int = 128

@@ -20,7 +20,6 @@ from visionkit.training.devices import choose_device
 from visionkit.training.recipes import time_budget
 from visionkit.training.recipes.frozen import FrozenFit, Solved
 from visionkit.training.recipes.sizes import cheap_extractor, extractor_for
-from visionkit.transforms import Preset
 
 
 class AutoRecipe:
@@ -88,7 +87,7 @@ def _stronger_backbones(context: FitContext, frozen: FrozenFit, best: FitResult)
         count if shows_all or needed > POLICY.most_for_a_cascade * count else max(needed, POLICY.fewest_for_a_cascade)
     )
     most = min(count, POLICY.most_strong * (2 if thorough else 1))
-    added, taken = time_budget.what_fits(context, frozen, _options(context, frozen.stored), min(needed, most), most)
+    added, taken = time_budget.what_fits(context, frozen, _options(context, frozen), min(needed, most), most)
     if not added:
         return None
     which = "every picture" if taken == count else f"the {taken:,} hardest pictures"
@@ -111,14 +110,16 @@ def _at_hand(context: FitContext, wanted: int) -> list[Backbone]:
     return found
 
 
-def _options(context: FitContext, stored: Preset) -> Iterator[list[Extractor]]:
+def _options(context: FitContext, frozen: FrozenFit) -> Iterator[list[Extractor]]:
     """What the quality asks for. A time limit may buy more, or afford only less, so the costliest comes first."""
     thorough = context.settings.quality == "best"
     backbones = _at_hand(context, 2 if thorough else 1)
-    usual = POLICY.least_strong_size if max(context.usual_size) <= POLICY.thumbnail_size else POLICY.strong_size
+    usual, stored = POLICY.size if frozen.repeats_scenes else POLICY.strong_size, frozen.stored
+    if max(context.usual_size) <= POLICY.thumbnail_size:
+        usual = POLICY.least_strong_size
     if thorough or context.settings.time_limit:
         yield [extractor_for(context, each, stored, POLICY.size) for each in backbones]
-    for side in dict.fromkeys([usual, POLICY.least_strong_size]):
+    for side in dict.fromkeys([usual, min(usual, POLICY.strong_size), POLICY.least_strong_size]):
         yield [extractor_for(context, each, stored, side) for each in backbones[:1]]
 
 
