@@ -31,7 +31,7 @@ _CLEAR_GAIN = 0.015
 _LUCKY_NATS = 2
 # On varied pictures, holding out clusters about quadruples the loss, so the two then count alike. Where scenes
 # repeat, the plain loss is near 0 for every model, and the clusters decide.
-_CLUSTER_WEIGHT = 0.25
+CLUSTER_WEIGHT = 0.25
 # A class of this many pictures counts half as much as a large one, so that one or two can't decide everything.
 _HALF_TRUSTED = 10
 
@@ -47,6 +47,7 @@ class Labels:
     """Pictures that must be held out together."""
     clusters: NDArray[Any]
     """Larger groups, of pictures that look alike."""
+    cluster_weight: float = CLUSTER_WEIGHT
 
     def __getitem__(self, indices: Indices) -> Self:
         return replace(self, values=self.values[indices], groups=self.groups[indices], clusters=self.clusters[indices])
@@ -74,7 +75,7 @@ class Labels:
         if at.any():
             losses = self.task.calibrated_losses(held_out[at], self.values[at])
             mean = float(np.average(losses, weights=self.even_weights(at)))
-        return mean if by_cluster is None else mean + _CLUSTER_WEIGHT * self.loss(by_cluster)
+        return mean if by_cluster is None else mean + self.cluster_weight * self.loss(by_cluster)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from visionkit.heads.blank_frames import blank_frames
 from visionkit.heads.cascade import Cascade, cascade_of
 from visionkit.heads.clusters import scene_clusters
 from visionkit.heads.embedding import Features, Floats, Indexable, Selection
-from visionkit.heads.kernel import Head, Labels, fit_head
+from visionkit.heads.kernel import CLUSTER_WEIGHT, Head, Labels, fit_head
 from visionkit.heads.saved import training_weights
 from visionkit.training.context import FitContext, FitResult
 from visionkit.training.earlier import KERNEL_HEAD
@@ -89,7 +89,9 @@ class FrozenFit:
         self._started, self.seconds_to_solve = time.monotonic(), 0.0
         values, groups = context.labels(self.train), self.train.groups
         clusters = context.processes.on_rank_zero(lambda: scene_clusters(features, context.task.strata(values), groups))
-        self.labels = Labels(context.task, len(context.classes), values, groups, clusters)
+        # Clusters are for choosing between backbones. With `fast` there is one, and they only cost it accuracy.
+        weight = 0 if context.settings.quality == "fast" else CLUSTER_WEIGHT
+        self.labels = Labels(context.task, len(context.classes), values, groups, clusters, weight)
         head = self._head(features, self.labels, test_all)
         self.first = Solved(extractors, features, head, head.held_out, head.cluster_held_out)
 
