@@ -10,6 +10,9 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# Two processes share the tests, so neither should spread over every core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 # No test may download weights, or depend on those that this machine happens to have.
 NOWHERE = os.path.join(os.devnull, "hub")  # noqa: PTH118
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=NOWHERE, HF_ASSETS_CACHE=NOWHERE, ORT_DISABLE_TELEMETRY="1")

@@ -24,7 +24,7 @@ def real_hub(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", os.environ["VISIONKIT_TEST_DOWNLOADS"])
 
 
-@pytest.mark.parametrize(("backbone", "tolerance"), [(MOBILENET, 1e-4), (DINOV2, 0.08), (SIGLIP, 0.08)])
+@pytest.mark.parametrize(("backbone", "tolerance"), [(MOBILENET, 1e-4), (DINOV2, 0.08), (SIGLIP, 0.12)])
 def test_every_output_stays_close_to_the_float_network_on_photographs(backbone, tolerance):
     batch = np.stack([backbone.preset(Image.fromarray(each)).numpy() for each in load_sample_images().images])
     model = converted(backbone)

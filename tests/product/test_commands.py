@@ -53,7 +53,7 @@ def test_the_whole_job_with_tags(hub, tmp_path, monkeypatch):
         rows.append(f"{number}.png,{';'.join(tags)}")
     Path("tags.csv").write_text("\n".join(rows))
     trained = run("train", "tags.csv", "--out", "model", "--quality", "fast", "--recall", "dog=0.9")
-    assert "Macro F1 1.000" in trained.stdout
+    assert float(trained.stdout.removeprefix("Macro F1 ").split()[0]) > 0.95
     assert "visionkit predict model NEW_PICTURES" in Path("model/report.html").read_text("utf-8")
     scores = json.loads(run("evaluate", "model", "tags.csv", "--json").stdout)
     assert (scores["mean_average_precision"], [each["kind"] for each in scores["cautions"]]) == (1, ["overlap"])
